@@ -1,0 +1,1 @@
+"""The `dreamformer` command: parse, call the core, print."""

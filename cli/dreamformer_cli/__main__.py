@@ -1,0 +1,3 @@
+from dreamformer_cli.app import main
+
+main()

@@ -1,0 +1,36 @@
+"""The commands, and how each ends. Importing a command's module never imports torch."""
+
+import logging
+import sys
+
+import typer
+
+from dreamformer.progress import console
+from dreamformer_cli.output import reserve_stdout
+from dreamformer_schemas.base import UserError
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False)
+
+
+@app.callback()
+def begin() -> None:
+    """Learn a world model from robot play, train a policy in its imagination, and score it."""
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        console.print(record.getMessage(), style="yellow" if record.levelno > logging.INFO else "")
+
+
+def main() -> None:
+    for package in ("dreamformer", "dreamformer_plugins"):
+        logger = logging.getLogger(package)
+        logger.addHandler(_Notices())
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
+    reserve_stdout()
+    try:
+        app(prog_name="dreamformer")
+    except (UserError, OSError) as error:
+        console.print(f"Error: {error}", style="red")
+        sys.exit(1)

@@ -1,0 +1,51 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+DEFAULT_RUN = Path("runs/default")
+
+RunOption = Annotated[Path, typer.Option("--run", help="The run's folder.")]
+RecipeOption = Annotated[
+    str | None, typer.Option("--recipe", metavar="NAME|FILE", help="A recipe's name or TOML file.")
+]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY.PATH=VALUE", help="Change one setting. Repeatable."),
+]
+DataOption = Annotated[
+    list[Path] | None,
+    typer.Option("--data", help="A store, or a data set as distributed. Repeatable."),
+]
+InferEpisodesOption = Annotated[
+    bool,
+    typer.Option(
+        "--infer-episodes",
+        help="With no episode index, read each unbroken run of frame numbers as one episode.",
+    ),
+]
+StatedScenesOption = Annotated[
+    str | None,
+    typer.Option(
+        "--assume-scenes",
+        metavar="LETTERS",
+        help="The scenes of training frames whose scene the data does not give, such as D or ABC.",
+    ),
+]
+SplitOption = Annotated[
+    str | None,
+    typer.Option("--split", metavar="d-d|abc-d|abcd-d", help="Training scenes, then test scene."),
+]
+SeedOption = Annotated[int | None, typer.Option("--seed", min=0, help="The random seed.")]
+DeviceOption = Annotated[
+    str, typer.Option("--device", help="cpu, cuda or cuda:N; auto takes a GPU if there is one.")
+]
+WorkersOption = Annotated[
+    int | None,
+    typer.Option("--workers", min=1, show_default="the usable cores", help="Worker processes."),
+]
+JsonOption = Annotated[
+    bool, typer.Option("--json", help="Print one JSON document; all else goes to standard error.")
+]

@@ -1,0 +1,1 @@
+"""The core: it knows no concrete model, simulator or data set."""

@@ -1,0 +1,1 @@
+"""The frame store, window sampling and the latent cache."""

@@ -1,0 +1,1 @@
+"""The chain runner, its statistics and the report."""

@@ -1,0 +1,53 @@
+"""Files that are whole or absent, never half written, and that carry a format version."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+from dreamformer_schemas.base import UserError
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` once the block has written it without error."""
+    scratch = path.with_name(f".{os.getpid()}.partial.{path.name}")
+    try:
+        yield scratch
+        with scratch.open("rb") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_json(path: Path, model: BaseModel) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(model.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+
+def read_json(path: Path, model: type[Model]) -> Model:
+    """Read what `write_json` wrote. The default of a `version` field is the newest known."""
+    try:
+        content = json.loads(path.read_bytes())
+        field = model.model_fields.get("version")
+        if field and isinstance(content, dict) and content.get("version", 0) > field.default:
+            raise UserError(
+                f"{path} has format version {content['version']}, and this DreamFormer reads up "
+                f"to version {field.default}. Upgrade DreamFormer."
+            )
+        return model.model_validate(content)
+    except (ValueError, TypeError) as error:
+        raise UserError(f"{path} is damaged; restore it from a copy. {error}") from error
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,40 @@
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Observation = dict[str, NDArray[Any]]  # field -> one frame's value, as in `DataSpec`
+Action = NDArray[np.float32]  # (A,)
+Carry = TypeVar("Carry")
+
+
+@dataclass(frozen=True)
+class Goal:
+    """An instruction. Only a privileged policy is told the task and the scene."""
+
+    text: str
+    task: str | None = None
+    scene: str | None = None
+
+
+class Policy(ABC, Generic[Carry]):
+    """Acts in a simulator. One that needs no training is built as `target(config, spec)`."""
+
+    fields: tuple[str, ...]
+    """What it observes. A camera that is not named here is not rendered."""
+    privileged: bool = False
+    keeps_history: bool = False
+    """Whether what it saw under one instruction affects the next."""
+
+    @abstractmethod
+    def start(self, seed: int) -> Carry:
+        """The carry at the start of a chain. All the policy's randomness follows from `seed`."""
+
+    @abstractmethod
+    def instruct(self, goal: Goal, carry: Carry) -> Carry:
+        """Called before each instruction."""
+
+    @abstractmethod
+    def act(self, observation: Observation, carry: Carry) -> tuple[Action, Carry]: ...

@@ -1,0 +1,1 @@
+"""Blocks that several plugins use."""

@@ -1,0 +1,80 @@
+"""Independent jobs on worker processes, which may crash without losing a job."""
+
+import logging
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, as_completed
+from typing import Any, TypeVar
+
+import loky
+
+from dreamformer_schemas.base import UserError
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+ATTEMPTS = 3
+# One thread each: the workers share the cores, and a result must not depend on their number.
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+
+log = logging.getLogger(__name__)
+_worker: dict[str, Any] = {}
+
+
+def usable_cores() -> int:
+    return int(loky.cpu_count())
+
+
+def run_jobs(
+    prepare: Callable[[], Callable[[Job], Result]], jobs: Iterable[Job], workers: int | None = None
+) -> Iterator[tuple[Job, Result]]:
+    """Yield each job with its result as it finishes.
+
+    Each worker calls `prepare` once, for the function that does its jobs. If a worker dies, the
+    unfinished jobs go to new workers. An exception that a job raises is raised here.
+    """
+    waiting = dict(enumerate(jobs))
+    fruitless = 0
+    while waiting:
+        count = min(workers or usable_cores(), len(waiting))
+        pool = loky.ProcessPoolExecutor(
+            count, initializer=_begin, initargs=(os.getpid(), prepare), env=ONE_THREAD
+        )
+        try:
+            futures = {pool.submit(_work, job): key for key, job in waiting.items()}
+            for future in as_completed(futures):
+                result = future.result()
+                fruitless = 0
+                yield waiting.pop(futures.pop(future)), result
+        except BrokenExecutor as error:
+            fruitless += 1
+            if fruitless == ATTEMPTS:
+                raise UserError(
+                    f"Worker processes died {ATTEMPTS} times in a row. If memory ran out, use "
+                    f"fewer --workers. {error}"
+                ) from error
+            log.warning("A worker died; its work will be done again.")
+        finally:
+            pool.shutdown(kill_workers=True)
+
+
+def _begin(parent: int, prepare: Callable[[], Any]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer
+    os.dup2(2, 1)  # simulators print from C, and standard output may be a JSON document
+    threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
+    _worker["prepare"] = prepare
+
+
+def _die_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)
+
+
+def _work(job: Any) -> Any:
+    if "work" not in _worker:  # not in `_begin`, where an error would look like a crash
+        _worker["work"] = _worker["prepare"]()
+    return _worker["work"](job)

@@ -1,0 +1,1 @@
+"""Recipes, manifests and results as pydantic models. Nothing here imports torch."""

@@ -1,0 +1,47 @@
+"""A recipe names a plugin and its settings for each part."""
+
+from pydantic import Field, NonNegativeInt, PositiveInt, SerializeAsAny
+
+from dreamformer_schemas.base import Schema
+from dreamformer_schemas.data import Size
+from dreamformer_schemas.parts import (
+    AgentAlgorithmConfig,
+    LanguageConfig,
+    RewardConfig,
+    SequenceModelConfig,
+    TokenizerConfig,
+    WorldModelAlgorithmConfig,
+)
+
+
+class CollectSettings(Schema):
+    """The scripted play that `data collect`, or a new run with no data, records."""
+
+    simulator: str
+    frames: PositiveInt
+    """Training frames, shared evenly between the scenes."""
+    validation_frames: NonNegativeInt
+    episode_frames: PositiveInt
+    cameras: dict[str, Size] = {}
+    """The size at which to render each camera; the simulator's own where none is given."""
+    seed: int = Field(0, ge=0, lt=2**63)
+
+
+class EvalSettings(Schema):
+    chains: PositiveInt = 1000
+    steps: PositiveInt = 360
+    """Simulator steps allowed for each instruction."""
+    videos: NonNegativeInt = 3
+    """How many successes, and how many failures, to film."""
+    seed: int = Field(0, ge=0, lt=2**63)
+
+
+class Recipe(Schema):
+    collect: CollectSettings
+    tokenizer: SerializeAsAny[TokenizerConfig]
+    sequence_model: SerializeAsAny[SequenceModelConfig]
+    wm: SerializeAsAny[WorldModelAlgorithmConfig]
+    language: SerializeAsAny[LanguageConfig]
+    reward: SerializeAsAny[RewardConfig]
+    agent: SerializeAsAny[AgentAlgorithmConfig]
+    eval: EvalSettings = EvalSettings()

@@ -1,0 +1,56 @@
+"""What a run, and each of its stages, was made from."""
+
+from typing import Literal
+
+from dreamformer_schemas.base import Schema
+from dreamformer_schemas.data import DataSpec, Origin
+from dreamformer_schemas.split import Split
+
+StageName = Literal["wm", "agent"]
+
+
+class DataRecord(Schema):
+    """The data that a stage trains on."""
+
+    paths: tuple[str, ...]
+    """Absolute, or relative to the run where the data lies inside it."""
+    infer_episodes: bool = False
+    stated_scenes: str | None = None
+    """The scenes that the user stated for frames whose scene the data does not give."""
+    split: Split | None = None
+    """The split that selected the training episodes."""
+    fingerprint: str
+    spec: DataSpec
+    origin: Origin
+    scenes: str | None
+    """The scenes of the training frames, as sorted letters; none if any is unknown."""
+    training_frames: int
+
+
+class RunManifest(Schema):
+    """`run.json`."""
+
+    version: int = 1
+    recipe: str
+    """The name of the recipe that the run began from."""
+    recipe_digest: str
+    """A hash of that recipe before any `--set`."""
+
+
+class StageManifest(Schema):
+    """`stage.json`, in the folder of each stage that has begun."""
+
+    data: DataRecord
+    world_model: str | None = None
+    """A hash of the world model's weights that an agent trains in."""
+    language_model: str | None = None
+    """A hash of an agent's language model."""
+    parameters: int
+    versions: dict[str, str]
+
+
+class TrainingState(Schema):
+    """How far a stage has come. Random numbers follow from the seed and the step alone."""
+
+    step: int = 0
+    seconds: float = 0
