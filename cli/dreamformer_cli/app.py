@@ -6,10 +6,15 @@ import sys
 import typer
 
 from dreamformer.progress import console
+from dreamformer_cli import data, doctor, evaluate, train
 from dreamformer_cli.output import reserve_stdout
 from dreamformer_schemas.base import UserError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False)
+app.add_typer(train.app, name="train")
+app.add_typer(evaluate.app)
+app.add_typer(data.app, name="data")
+app.add_typer(doctor.app)
 
 
 @app.callback()
