@@ -57,6 +57,19 @@ class Benchmark(ABC):
     """The fields that the robot senses for itself."""
     renderers: tuple[str, ...]
     """The first is the default."""
+    scenes: tuple[str, ...]
+    chain_scene: str
+    """The scene that the chains are set in."""
+    official_steps: int | None
+    """The steps that the official protocol allows an instruction; none if no score is official."""
+
+    @abstractmethod
+    def version(self) -> str:
+        """What a score depends on besides the policy, such as the simulator's commit."""
+
+    @abstractmethod
+    def check_renderer(self, renderer: str) -> None:
+        """Raise `UserError`, with the remedy, unless this renderer works on this machine."""
 
     @abstractmethod
     def simulator(self, scene: str, renderer: str) -> Simulator: ...
@@ -70,6 +83,10 @@ class Benchmark(ABC):
 
     @abstractmethod
     def tasks_done(self, start: Snapshot, end: Snapshot) -> set[str]: ...
+
+    def task_done(self, task: str, start: Snapshot, end: Snapshot) -> bool:
+        """Asked after every step of an evaluation, so worth overriding with a single rule."""
+        return task in self.tasks_done(start, end)
 
     @abstractmethod
     def play(

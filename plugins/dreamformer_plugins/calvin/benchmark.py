@@ -1,0 +1,47 @@
+"""What CALVIN's simulator and its look-alikes share: the fields, the chains and the rules."""
+
+from collections.abc import Mapping, Sequence
+
+from dreamformer.interfaces.benchmark import Benchmark, Chain, Play, Simulator, Snapshot
+from dreamformer_plugins.calvin import tasks
+from dreamformer_plugins.calvin.chains import official_chains
+from dreamformer_schemas.base import UserError
+from dreamformer_schemas.data import DataSpec, Size
+
+
+class CalvinTasks(Benchmark):
+    """A benchmark whose simulator's snapshots are `calvin_env`'s info dicts."""
+
+    spec = DataSpec(
+        cameras={"rgb_static": (200, 200), "rgb_gripper": (84, 84)},
+        vectors={"robot_obs": 15, "scene_obs": 24},
+        action_size=7,
+        binary_actions=(6,),
+    )
+    sensors = ("rgb_static", "rgb_gripper", "robot_obs")
+    scenes = ("A", "B", "C", "D")
+    chain_scene = "D"
+
+    def check_renderer(self, renderer: str) -> None:
+        if renderer not in self.renderers:
+            raise UserError(
+                f"This simulator has no renderer {renderer!r}. "
+                f"Choose from: {', '.join(self.renderers)}."
+            )
+
+    def chains(self) -> Sequence[Chain]:
+        return official_chains()
+
+    def tasks_done(self, start: Snapshot, end: Snapshot) -> set[str]:
+        return tasks.tasks_done(start, end)
+
+    def task_done(self, task: str, start: Snapshot, end: Snapshot) -> bool:
+        return tasks.task_done(task, start, end)
+
+    def play(
+        self, simulator: Simulator, scene: str, frames: int, cameras: Mapping[str, Size], seed: int
+    ) -> Play:
+        # Imported here because the scripted player builds on this module.
+        from dreamformer_plugins.calvin.scripted.play import record_play
+
+        return record_play(simulator, scene, frames, cameras, seed)
