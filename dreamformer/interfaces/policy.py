@@ -1,4 +1,5 @@
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -38,3 +39,9 @@ class Policy(ABC, Generic[Carry]):
 
     @abstractmethod
     def act(self, observation: Observation, carry: Carry) -> tuple[Action, Carry]: ...
+
+    def act_batch(
+        self, observations: Sequence[Observation], carries: Sequence[Carry]
+    ) -> list[tuple[Action, Carry]]:
+        """`act` for several chains, each at its own point. Override it to share one GPU pass."""
+        return [self.act(seen, carry) for seen, carry in zip(observations, carries, strict=True)]
