@@ -1,0 +1,59 @@
+"""The shape of a frame's fields, and the episode that frames lie in."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dreamformer_schemas.data import ACTION, DataIndex, DataSpec, Label
+
+
+class Field(NamedTuple):
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+
+def fields_of(spec: DataSpec) -> dict[str, Field]:
+    widths = spec.vectors | {ACTION: spec.action_size}
+    images = {name: Field(np.dtype("u1"), (*size, 3)) for name, size in spec.cameras.items()}
+    return images | {name: Field(np.dtype("<f4"), (width,)) for name, width in widths.items()}
+
+
+def frame_bytes(spec: DataSpec) -> int:
+    return sum(field.nbytes for field in fields_of(spec).values())
+
+
+def episode_of(index: DataIndex, start: int, stop: int) -> int:
+    """The number of the episode that holds frames `start` to `stop - 1`."""
+    number = bisect_right(index.episodes, start, key=lambda episode: episode.start) - 1
+    if not 0 <= start < stop <= index.episodes[number].stop:
+        raise IndexError(f"Frames {start} to {stop - 1} do not lie in one episode.")
+    return number
+
+
+def shifted(labels: Iterable[Label], by: int) -> list[Label]:
+    return [x.model_copy(update={"start": x.start + by, "stop": x.stop + by}) for x in labels]
+
+
+def labels_by_episode(index: DataIndex) -> list[list[Label]]:
+    """Each episode's labels, counting frames from its own start."""
+    groups: list[list[Label]] = [[] for _ in index.episodes]
+    for label in index.labels:
+        groups[episode_of(index, label.start, label.stop)].append(label)
+    return [shifted(group, -e.start) for group, e in zip(groups, index.episodes, strict=True)]
+
+
+def runs(numbers: NDArray[np.integer[Any]]) -> list[tuple[int, int]]:
+    """The (start, stop) of each unbroken run in ascending numbers."""
+    if not len(numbers):
+        return []
+    lasts = np.flatnonzero(np.diff(numbers) != 1)
+    starts, stops = numbers[np.r_[0, lasts + 1]], numbers[np.r_[lasts, -1]] + 1
+    return list(zip(starts.tolist(), stops.tolist(), strict=True))

@@ -1,0 +1,110 @@
+"""Opening data by its path, and joining several sources into one."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from dreamformer import registry
+from dreamformer.data.identity import content_hash, differences, sample_hash
+from dreamformer.data.layout import episode_of, labels_by_episode, shifted
+from dreamformer.data.store import Store
+from dreamformer.interfaces.data_source import DataSource, Frames
+from dreamformer_schemas.base import UserError
+from dreamformer_schemas.data import Episode, Label
+from dreamformer_schemas.parts import DataFormatConfig
+from dreamformer_schemas.store import Finding
+
+log = logging.getLogger(__name__)
+
+
+def open_data(paths: Sequence[str | Path], *, infer_episodes: bool = False) -> DataSource:
+    """Stores, or data sets in any registered format, as one source. Damaged data is refused."""
+    if not paths:
+        raise UserError("No data was given. Name a store or a data set.")
+    sources = [open_unchecked(Path(path), infer_episodes=infer_episodes) for path in paths]
+    for source in sources:
+        heed(source.findings)
+    return sources[0] if len(sources) == 1 else Joined(sources, [str(path) for path in paths])
+
+
+def open_unchecked(path: Path, *, infer_episodes: bool = False) -> DataSource:
+    """One source, whose `findings` are the caller's to look at."""
+    if not path.exists():
+        raise UserError(f"There is no data at {path}: the path does not exist.")
+    if Store.recognises(path):
+        return Store(path)
+    formats = registry.installed().of_kind(DataFormatConfig.kind)
+    for part in formats:
+        if issubclass(part.config, DataFormatConfig) and part.config.recognises(path):
+            config = part.config(name=part.name, infer_episodes=infer_episodes)
+            source: DataSource = registry.build(config, path)
+            return source
+    known = "".join(f"\n  {part.name}: {part.summary}" for part in formats)
+    raise UserError(f"{path} is neither a store nor data in a known format:{known}")
+
+
+def heed(findings: Iterable[Finding]) -> None:
+    """Refuse the first fault, or else log the warnings."""
+    findings = list(findings)
+    if faults := [finding for finding in findings if finding.severity == "fault"]:
+        more = f" `dreamformer data info` lists all {len(faults)} faults." if faults[1:] else ""
+        raise UserError(faults[0].message + more)
+    for finding in findings:
+        log.warning("%s", finding.message)
+
+
+class Joined(DataSource):
+    """The episodes of several sources, one source after another.
+
+    A validation episode that several of them hold is kept once. Any other repeat is refused.
+    """
+
+    def __init__(self, sources: Sequence[DataSource], names: Sequence[str]) -> None:
+        self._fingerprints = [source.fingerprint() for source in sources]
+        self._places: list[tuple[DataSource, int]] = []  # each episode's source, and its start
+        self.frame_rate = sources[0].frame_rate
+        episodes: list[Episode] = []
+        labels: list[Label] = []
+        seen: dict[tuple[int, str], tuple[int, Episode]] = {}
+        for place, (source, name) in enumerate(zip(sources, names, strict=True)):
+            if found := list(differences(_nature(sources[0]), _nature(source))):
+                raise UserError(
+                    f"{names[0]} and {name} cannot be used together: {'; '.join(found)}. Use "
+                    f"one of them, or import or collect them with equal settings."
+                )
+            if (twin := self._fingerprints.index(self._fingerprints[place])) != place:
+                raise UserError(f"{names[twin]} and {name} are the same data. Give it once.")
+            own_labels = labels_by_episode(source.index)
+            for number, episode in enumerate(source.index.episodes):
+                length = episode.stop - episode.start
+                key = (length, sample_hash(source, [episode], count=3))
+                holder, earlier = seen.setdefault(key, (place, episode))
+                if holder != place:
+                    if earlier.subset == episode.subset == "validation":
+                        continue
+                    raise UserError(
+                        f"{names[holder]} and {name} hold some of the same data: episode {number} "
+                        f"of the second is also in the first. Give it once."
+                    )
+                start = episodes[-1].stop if episodes else 0
+                episodes.append(episode.model_copy(update={"start": start, "stop": start + length}))
+                labels += shifted(own_labels[number], start)
+                self._places.append((source, episode.start))
+        self.index = sources[0].index.model_copy(
+            update={"episodes": tuple(episodes), "labels": tuple(labels)}
+        )
+
+    def read(self, start: int, stop: int, fields: Sequence[str]) -> Frames:
+        number = episode_of(self.index, start, stop)
+        source, first = self._places[number]
+        shift = first - self.index.episodes[number].start
+        return source.read(start + shift, stop + shift, fields)
+
+    def fingerprint(self) -> str:
+        return content_hash(self.index, self._fingerprints)
+
+
+def _nature(source: DataSource) -> dict[str, object]:
+    """What sources must share."""
+    shared = source.index.model_dump(mode="json", include={"spec", "origin"})
+    return shared | {"frame_rate": source.frame_rate}
