@@ -28,7 +28,7 @@ class Play:
 
 
 class Simulator(ABC):
-    """One scene. A process holds one at a time."""
+    """One scene. A process holds one at a time, and resets it before any other use."""
 
     @abstractmethod
     def reset(self, state: Observation) -> None:
@@ -56,7 +56,7 @@ class Benchmark(ABC):
     sensors: tuple[str, ...]
     """The fields that the robot senses for itself."""
     renderers: tuple[str, ...]
-    """The first is the default."""
+    """The first is the default. The last works on any machine: use it if nothing is rendered."""
     scenes: tuple[str, ...]
     chain_scene: str
     """The scene that the chains are set in."""

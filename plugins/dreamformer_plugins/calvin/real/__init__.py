@@ -1,0 +1,1 @@
+"""CALVIN's own simulator, driven from the user's unmodified checkout."""
