@@ -1,3 +1,67 @@
+"""`dreamformer data collect`."""
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from dreamformer.recipes import DEFAULT_RECIPE, load_recipe
+from dreamformer_cli.options import (
+    JsonOption,
+    RecipeOption,
+    SeedOption,
+    SetOption,
+    SplitOption,
+    WorkersOption,
+)
+from dreamformer_cli.output import show
+from dreamformer_schemas.base import UserError
+from dreamformer_schemas.split import Split
+
 app = typer.Typer()
+
+
+@app.command()
+def collect(
+    out: Annotated[Path, typer.Option(help="The store to make, or to finish.")] = Path("data/play"),
+    recipe: RecipeOption = None,
+    overrides: SetOption = None,
+    sim: Annotated[
+        str | None, typer.Option(metavar="desk|calvin", help="By default the recipe's simulator.")
+    ] = None,
+    sim_root: Annotated[
+        Path | None, typer.Option(help="The simulator's checkout; by default CALVIN_ROOT.")
+    ] = None,
+    renderer: Annotated[
+        str | None, typer.Option(metavar="egl|tiny", help="By default the simulator's first.")
+    ] = None,
+    split: SplitOption = None,
+    scenes: Annotated[
+        str | None, typer.Option(metavar="LETTERS", help="Instead of --split; by default ABC.")
+    ] = None,
+    frames: Annotated[
+        int | None, typer.Option(min=1, help="Training frames; by default the recipe's.")
+    ] = None,
+    seed: SeedOption = None,
+    workers: WorkersOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Record scripted play with labels, and a validation part. Run it again to resume."""
+    from dreamformer.data.collect import collect as collect_play
+    from dreamformer.data.info import data_info
+
+    if split is not None and scenes is not None:
+        raise UserError("--split and --scenes both name the scenes. Give one of them.")
+    if scenes is None:
+        scenes = (Split.ABC_D if split is None else Split.parse(split)).training_scenes
+    given = {"simulator": sim, "frames": frames, "seed": seed}
+    changes = [f"collect.{key}={value}" for key, value in given.items() if value is not None]
+    settings = load_recipe(recipe or DEFAULT_RECIPE, [*(overrides or ()), *changes]).collect
+    collect_play(settings, scenes, out, renderer=renderer, sim_root=sim_root, workers=workers)
+    result = data_info(out, check_frames=False)
+    lines = [
+        f"{name.capitalize()}: {part.frames:,} frames of scenes {''.join(part.scenes)}, with "
+        f"{part.labels:,} labels of {len(part.tasks)} tasks on {part.labelled_share:.0%} of them."
+        for name, part in result.subsets.items()
+    ]
+    show(result, as_json, str(out), *lines)

@@ -1,0 +1,68 @@
+"""Sends commands with an unsteady hand, and records what was seen and sent."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from dreamformer.interfaces.benchmark import Simulator, Snapshot
+from dreamformer.interfaces.data_source import Frames
+from dreamformer.interfaces.policy import Observation
+from dreamformer_plugins.calvin.scenes import Scene
+from dreamformer_plugins.calvin.scripted.motion import Command, advance, steer
+from dreamformer_plugins.calvin.scripted.world import World
+from dreamformer_schemas.data import ACTION, Size
+
+NOISE_MEMORY = 0.85  # the correlation of one step's noise with the next
+
+
+class TapeFull(Exception):
+    """The last frame has been recorded."""
+
+
+class Tape:
+    def __init__(
+        self,
+        simulator: Simulator,
+        scene: Scene,
+        length: int,
+        cameras: Mapping[str, Size],
+        rng: np.random.Generator,
+    ) -> None:
+        self.simulator, self.scene, self.length = simulator, scene, length
+        self.cameras, self.rng = cameras, rng
+        self.tremor = 0.0
+        """The noise's standard deviation, as a share of the largest action."""
+        self.snapshots: list[Snapshot] = []
+        self._rows: list[Observation] = []
+        self._noise = np.zeros(6)
+        self._look()
+        self._target = np.concatenate([self.world.tool, self.world.euler])
+
+    @property
+    def now(self) -> int:
+        """The number of the frame that `world` shows."""
+        return len(self._rows) - 1
+
+    def send(self, command: Command) -> None:
+        fresh = math.sqrt(1 - NOISE_MEMORY**2) * self.rng.standard_normal(6)
+        self._noise = NOISE_MEMORY * self._noise + fresh
+        action = steer(command, self._target)
+        # Like a person's, the hand is steadier when it moves slowly.
+        haste = 0.5 + float(np.abs(action[:3]).max())
+        action[:6] = (action[:6] + self.tremor * haste * self._noise).clip(-1, 1)
+        self._rows[-1][ACTION] = action
+        if len(self._rows) == self.length:
+            raise TapeFull
+        self.simulator.step(action)
+        self._target = advance(self._target, action)
+        self._look()
+
+    def frames(self) -> Frames:
+        return {name: np.stack([row[name] for row in self._rows]) for name in self._rows[0]}
+
+    def _look(self) -> None:
+        observation = self.simulator.observe(self.cameras)
+        self.world = World.read(observation, self.scene)
+        self._rows.append(observation)
+        self.snapshots.append(self.simulator.snapshot())
