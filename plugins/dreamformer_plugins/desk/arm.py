@@ -1,11 +1,9 @@
 """CALVIN's controller: a stored target pose, inverse kinematics and position motors."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pybullet
-from numpy.typing import NDArray
 
 from dreamformer.interfaces.policy import Action
 from dreamformer_plugins.calvin.scenes import HOME_JOINTS, ROBOT_BASE
@@ -22,7 +20,7 @@ _NULL_SPACE = ([-7] * 9, [7] * 9, [7] * 9, [*HOME_JOINTS, _OPEN, _OPEN])
 
 
 class Arm:
-    def __init__(self, bullet: Client, urdf: str, robot_obs: NDArray[Any]) -> None:
+    def __init__(self, bullet: Client, urdf: str, robot_obs: Sequence[float]) -> None:
         self._bullet = bullet
         self.uid = bullet.loadURDF(
             urdf, ROBOT_BASE, useFixedBase=True, flags=pybullet.URDF_IGNORE_VISUAL_SHAPES
@@ -32,7 +30,7 @@ class Arm:
             self.uid, left, self.uid, right, pybullet.JOINT_GEAR, (1, 0, 0), (0, 0, 0), (0, 0, 0)
         )
         bullet.changeConstraint(gear, gearRatio=-1, erp=0.1, maxForce=50)
-        joints, finger = robot_obs[7:14].tolist(), float(robot_obs[6]) / 2
+        joints, finger = robot_obs[7:14], robot_obs[6] / 2
         for joint, position in zip(ARM + FINGERS, [*joints, finger, finger], strict=True):
             bullet.resetJointState(self.uid, joint, position)
         self._drive(ARM, joints, _FORCE, speed=2.0)

@@ -60,10 +60,10 @@ def fittings(scene: Scene, bevel: float) -> list[Fitting]:
 def table(scene: Scene) -> list[Solid]:
     """The top, and the collar around the button."""
     collar = [(BUTTON_RADIUS, TABLE_Z), (BUTTON_RADIUS, 0.46)]
-    return [
-        box((-0.44, 0.44), (-0.18, _FOOT_Y), (0.40, TABLE_Z)),
-        turned(scene.button_x, BUTTON_Y, collar, 12),
-    ]
+    # A pushed block dips at the seam between the top's two triangles, as it does at CALVIN's
+    # seams. With x given from right to left, the seam stays clear of the edge above the drawer.
+    top = box((0.44, -0.44), (-0.18, _FOOT_Y), (0.40, TABLE_Z))
+    return [top, turned(scene.button_x, BUTTON_Y, collar, 12)]
 
 
 def cabinet(scene: Scene) -> list[Solid]:

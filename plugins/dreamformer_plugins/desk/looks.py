@@ -3,18 +3,21 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from dreamformer_plugins.calvin.scenes import BLOCK_WIDTH, SCENES
 from dreamformer_plugins.desk import furniture
 from dreamformer_plugins.desk.furniture import LINKS, PLANK
-from dreamformer_plugins.desk.solids import Point, box, turned
+from dreamformer_plugins.desk.solids import Point, box, rectangle, turned
 from dreamformer_plugins.desk.urdf import Model, desk_frame
 
 WHITE = (1.0, 1.0, 1.0)
 GREEN, YELLOW = (0.0, 1.0, 0.0), (1.0, 1.0, 0.0)
-_BLACK, _HANDLE = (0.0, 0.0, 0.0), (0.22, 0.22, 0.24)
+_BLACK, _HANDLE = (0.0, 0.0, 0.0), (0.14, 0.14, 0.16)
 _BLOCKS = {"red": (1.0, 0.0, 0.0), "blue": (0.0, 0.0, 1.0), "pink": (1.0, 0.0, 1.0)}
-_TILES = ((0.82, 0.82, 0.82), (0.7, 0.7, 0.7))
+_TILES = ((0.58, 0.6, 0.62), (0.48, 0.5, 0.52))  # darker than CALVIN's, to set off the fingers
 _TILE = 0.5
+_PEDESTAL = (0.75, 0.75, 0.75)
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,8 @@ _WOODS = {
 
 def _shade(wood: tuple[int, int, int], brightness: float) -> Point:
     """CALVIN's grain tells one board from the next; here their brightness does."""
-    red, green, blue = (min(1.0, brightness * channel / 255) for channel in wood)
-    return red, green, blue
+    gain = min(brightness / 255, 1 / max(wood))
+    return gain * wood[0], gain * wood[1], gain * wood[2]
 
 
 def scenery(name: str, folder: Path) -> str:
@@ -42,14 +45,14 @@ def scenery(name: str, folder: Path) -> str:
     scene, wood = SCENES[name], _WOODS[name].frame
     model = Model(folder / "scenery.urdf")
     model.link("all", 0.0)
-    model.paint("all", furniture.table(scene), _shade(wood, 1.05))
-    model.paint("all", furniture.fittings(scene, 0.0)[PLANK].body, _shade(wood, 0.9))
-    model.paint("all", furniture.cabinet(scene), _shade(wood, 1.0))
-    model.paint("all", furniture.stand(scene), _shade(wood, 0.8))
-    model.paint("all", [turned(-0.39, -0.46, [(0.13, 0.0), (0.13, 0.24)])], WHITE)
+    model.paint("all", furniture.table(scene), _shade(wood, 1.0))
+    plank = furniture.fittings(scene, 0.0)[PLANK].body
+    model.paint("all", plank + furniture.cabinet(scene), _shade(wood, 0.9))
+    model.paint("all", furniture.stand(scene), _shade(wood, 0.75))
+    model.paint("all", [turned(-0.39, -0.46, [(0.13, 0.0), (0.13, 0.24)])], _PEDESTAL)
     for parity, colour in enumerate(_TILES):
         tiles = [
-            box((i * _TILE, (i + 1) * _TILE), (j * _TILE, (j + 1) * _TILE), (-0.01, 0.0))
+            np.array([rectangle((0, _TILE), (0, _TILE), 0)]) + np.multiply((i, j, 0), _TILE)
             for i in range(-4, 2)
             for j in range(-2, 4)
             if (i + j) % 2 == parity

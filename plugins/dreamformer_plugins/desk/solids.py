@@ -48,9 +48,10 @@ def rod(start: Point, end: Point, radius: float) -> Solid:
 
 
 def triangles(solid: Solid) -> NDArray[np.float64]:
-    """The surface (triangles, 3, 3), wound anticlockwise as seen from outside."""
+    """The surface (triangles, 3, 3), anticlockwise from outside. A lone ring has one side."""
     corners = solid.shape[1]
-    found = [ring[[0, i, i + 1]] for ring in solid[[0, -1]] for i in range(1, corners - 1)]
+    ends = solid[[0, -1]] if len(solid) > 1 else solid
+    found = [ring[[0, i, i + 1]] for ring in ends for i in range(1, corners - 1)]
     for low, high in itertools.pairwise(solid):
         for i in range(corners):
             found += [[low[i - 1], low[i], high[i]], [low[i - 1], high[i], high[i - 1]]]

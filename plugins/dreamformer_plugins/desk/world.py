@@ -1,4 +1,4 @@
-"""One episode's physics. Body and link numbers in its contacts are its own, as `info` says."""
+"""One episode's physics: the robot, the blocks, the desk and its lights."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,8 +49,8 @@ class World:
         bullet.resetSimulation()
         bullet.setGravity(0, 0, -9.8)
         bullet.setPhysicsEngineParameter(deterministicOverlappingPairs=1)
-        scene_obs = state["scene_obs"].tolist()
-        self.arm = Arm(bullet, plans.robot, state["robot_obs"])
+        scene_obs = [float(value) for value in state["scene_obs"]]
+        self.arm = Arm(bullet, plans.robot, [float(value) for value in state["robot_obs"]])
         self.blocks = {
             colour: self._add_block(length, scene_obs[6 + 6 * i : 12 + 6 * i])
             for i, (colour, length) in enumerate(plans.scene.blocks.items())
