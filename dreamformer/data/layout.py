@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from dreamformer_schemas.data import ACTION, DataIndex, DataSpec, Label
 
+PIECE_BYTES = 1 << 24
+
 
 class Field(NamedTuple):
     dtype: np.dtype[Any]
@@ -28,6 +30,11 @@ def fields_of(spec: DataSpec) -> dict[str, Field]:
 
 def frame_bytes(spec: DataSpec) -> int:
     return sum(field.nbytes for field in fields_of(spec).values())
+
+
+def frames_at_once(spec: DataSpec) -> int:
+    """How many frames to hold while passing over a long episode."""
+    return max(1, PIECE_BYTES // frame_bytes(spec))
 
 
 def episode_of(index: DataIndex, start: int, stop: int) -> int:

@@ -4,7 +4,7 @@ import re
 from bisect import bisect_right
 from typing import Literal, Self
 
-from pydantic import JsonValue, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, JsonValue, PositiveFloat, PositiveInt, model_validator
 
 from dreamformer_schemas.base import Schema
 from dreamformer_schemas.data import ACTION, DataIndex, DataSpec, Label, Origin, Subset
@@ -29,7 +29,7 @@ class StorePlan(Schema):
     origin: Origin
     frame_rate: PositiveFloat = 30
     """Frames a second."""
-    settings: dict[str, JsonValue] = {}
+    settings: dict[str, JsonValue] = Field(default_factory=dict)
     """Whatever else decides the content. Only equal settings may continue a store."""
 
 

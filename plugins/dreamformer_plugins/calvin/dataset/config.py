@@ -1,6 +1,11 @@
+import re
 from pathlib import Path
 
 from dreamformer_schemas.parts import DataFormatConfig
+
+EPISODE_INDEX = "ep_start_end_ids.npy"
+FRAME_NAME = re.compile(r"episode_([0-9]{1,15})\.npz")
+SUBSETS = ("training", "validation")
 
 
 class CalvinFormatConfig(DataFormatConfig):
@@ -8,4 +13,10 @@ class CalvinFormatConfig(DataFormatConfig):
 
     @classmethod
     def recognises(cls, path: Path) -> bool:
-        return False
+        if path.is_file():
+            with path.open("rb") as file:
+                return path.suffix.lower() == ".zip" or file.read(4) == b"PK\3\4"
+        return any(
+            (folder / EPISODE_INDEX).exists() or any(folder.glob("episode_*.npz"))
+            for folder in (*(path / name for name in SUBSETS), path)
+        )
