@@ -114,18 +114,19 @@ def test_any_size_shows_the_same_view(calvin, renderer):
                 )
 
 
-@pytest.mark.parametrize("scene", "ABCD")
-def test_steps_render_nothing_and_print_nothing(calvin, scene, monkeypatch, capfd):
-    with closing(calvin.simulator(scene, "tiny")) as simulator:
-        monkeypatch.delattr("pybullet.getCameraImage")
+@pytest.mark.parametrize(("scene", "renderer"), [("A", "tiny"), ("B", "egl"), ("C", "tiny")])
+def test_steps_render_nothing_and_print_nothing(calvin, scene, renderer, monkeypatch, capfd):
+    with closing(calvin.simulator(scene, renderer)) as simulator:
+        capfd.readouterr()
         simulator.reset(calvin.chains()[0].start)
+        monkeypatch.delattr("pybullet.getCameraImage")
         before, action = simulator.observe({}), FORWARD.copy()
         simulator.step(action)
         after = simulator.observe({})
     assert after["robot_obs"][1] > before["robot_obs"][1]
     assert {field: len(value) for field, value in after.items()} == calvin.spec.vectors
     np.testing.assert_array_equal(action, FORWARD)
-    assert capfd.readouterr().out == ""
+    assert capfd.readouterr() == ("", "")
 
 
 def test_a_closed_simulator_does_not_take_a_newer_one_with_it(calvin):

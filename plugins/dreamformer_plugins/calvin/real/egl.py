@@ -9,7 +9,8 @@ TIMEOUT = 60  # seconds
 REMEDY = (
     "Without a GPU, install Mesa's EGL (Debian and Ubuntu: `apt install libegl1 libgl1 "
     "libegl-mesa0 libgl1-mesa-dri`). With an NVIDIA GPU, install the driver's EGL library (in a "
-    "container, set NVIDIA_DRIVER_CAPABILITIES=all), and choose a device with EGL_VISIBLE_DEVICES."
+    "container, set NVIDIA_DRIVER_CAPABILITIES=all), see that /usr/share/glvnd/egl_vendor.d lists "
+    "it, and choose a device with EGL_VISIBLE_DEVICES."
 )
 PROBE = """
 import importlib.util, sys

@@ -55,7 +55,7 @@ def open_environment(config: Any) -> Any:
     # Some of calvin_env's calls name no physics client, and so go to the first.
     if pybullet.isConnected(physicsClientId=0):
         raise UserError("This process already holds a PyBullet simulator. Close that one first.")
-    with _silenced(1):
+    with _silenced():
         env = hydra.utils.instantiate(config)
         for _ in range(SHADOWLESS_FRAMES if config.use_egl else 0):
             env.cameras[0].render()
@@ -63,7 +63,7 @@ def open_environment(config: Any) -> Any:
 
 
 def close_environment(env: Any) -> None:
-    with _silenced(1):
+    with _silenced():
         env.close()
     # Its destructor closes again, which would disconnect a newer simulator with the same id.
     env.close = lambda: None
@@ -81,7 +81,7 @@ def _import_from(folder: Path) -> None:
         )
     os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")  # or GitPython demands a git program
     hook = sys.excepthook
-    with _silenced(2):
+    with _silenced():
         module: Any = import_module("calvin_env.envs.play_table_env")
     sys.excepthook = hook  # commit 1431a46 installs one that prints every local variable
     module.get_git_commit_hash = str  # only logged, and it fails outside a repository
@@ -92,16 +92,18 @@ def _import_from(folder: Path) -> None:
 
 
 @contextmanager
-def _silenced(descriptor: int) -> Iterator[None]:
-    """Drop the banners that gym and PyBullet print, some from C, at every start."""
+def _silenced() -> Iterator[None]:
+    """Drop the banners that gym and PyBullet print, some from C, for every environment."""
     flush_c_streams = ctypes.CDLL(None).fflush
     flush_c_streams(None)
-    saved = os.dup(descriptor)
+    saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
     with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere):
-        os.dup2(nowhere.fileno(), descriptor)
+        for descriptor in saved:
+            os.dup2(nowhere.fileno(), descriptor)
         try:
             yield
         finally:
             flush_c_streams(None)
-            os.dup2(saved, descriptor)
-            os.close(saved)
+            for descriptor, copy in saved.items():
+                os.dup2(copy, descriptor)
+                os.close(copy)
