@@ -1,0 +1,91 @@
+"""A trained run in the shape that CALVIN's own evaluator, and others modelled on it, expect."""
+
+import logging
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dreamformer.interfaces.policy import Action, Goal, Observation
+from dreamformer.loading import load_policy
+from dreamformer.run import Run
+from dreamformer_plugins.calvin.benchmark import CalvinTasks
+from dreamformer_schemas.base import UserError
+
+log = logging.getLogger(__name__)
+
+
+class CalvinModel:
+    """The agent of a run, as a `CustomModel` for CALVIN's `evaluate_policy`.
+
+    Its actions depend on `seed` and on what it has been given since `reset`, and nothing else.
+    """
+
+    def __init__(
+        self, run: Path | str, *, device: str = "auto", checkpoint: int | None = None, seed: int = 0
+    ) -> None:
+        opened = Run.open(run)
+        data = opened.trained("agent").data
+        if data.spec.action_size != CalvinTasks.spec.action_size:
+            raise UserError(
+                f"{run} has {data.spec.action_size} actions, and CALVIN's robot takes "
+                f"{CalvinTasks.spec.action_size}. Use a run that trained on CALVIN's data."
+            )
+        if (data.origin.simulator, data.origin.renderer) != ("calvin", "egl"):
+            log.warning(
+                "%s did not train on CALVIN's EGL pictures (simulator: %s, renderer: %s), so it "
+                "will score low in a harness that renders those.",
+                *(run, data.origin.simulator, data.origin.renderer),
+            )
+        weights = opened.weights("agent", checkpoint)
+        self._policy = load_policy(opened, device=device, weights=weights)
+        self._seed = seed
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget everything seen so far. CALVIN's evaluator calls this before each instruction."""
+        self._goal: str | None = None
+        self._carry: Any = None
+
+    def step(self, obs: Mapping[str, Any], goal: str) -> Action:
+        """The next relative action, (7,), for `calvin_env`'s raw observation and a sentence."""
+        if not isinstance(goal, str):
+            raise UserError(
+                f"The goal is a {type(goal).__name__}. Pass the instruction's text: the run embeds "
+                "it with its own language model."
+            )
+        observation = self._observation(obs)
+        if self._goal is None:
+            self._carry = self._policy.start(self._episode_seed(observation, goal))
+        if goal != self._goal:
+            self._carry, self._goal = self._policy.instruct(Goal(goal), self._carry), goal
+        action, self._carry = self._policy.act(observation, self._carry)
+        command = np.array(action, np.float32)  # a copy: commit 1431a46 scales it in place
+        command[-1] = 1 if command[-1] > 0 else -1
+        return command
+
+    def _observation(self, obs: Mapping[str, Any]) -> Observation:
+        fields = {**obs, **obs.get("rgb_obs", {})}
+        observation: Observation = {}
+        for name in self._policy.fields:
+            if name not in fields:
+                raise UserError(f"The observation has no {name}. Pass calvin_env's own, unwrapped.")
+            value = np.asarray(fields[name])
+            if name not in CalvinTasks.spec.cameras:
+                observation[name] = value.astype(np.float32)
+            elif value.dtype == np.uint8 and value.shape[2:] == (3,):
+                observation[name] = value.copy()
+            else:
+                raise UserError(
+                    f"{name} is {value.dtype} {value.shape}, not uint8 (height, width, 3). Pass "
+                    "calvin_env's own observation, unwrapped."
+                )
+        return observation
+
+    def _episode_seed(self, observation: Observation, goal: str) -> int:
+        """A harness gives no chain's number, so the first observation stands in for it."""
+        given = [goal.encode(), *(value.tobytes() for value in observation.values())]
+        entropy = [self._seed, *map(zlib.crc32, given)]
+        return int(np.random.SeedSequence(entropy).generate_state(1)[0])
