@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
+from uuid import uuid4
 
 from pydantic import BaseModel
 
@@ -18,7 +19,7 @@ Model = TypeVar("Model", bound=BaseModel)
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` once the block has written it without error."""
-    scratch = path.with_name(f".{os.getpid()}.partial.{path.name}")
+    scratch = path.with_name(f".{uuid4().hex[:12]}.partial.{path.name}")
     try:
         yield scratch
         with scratch.open("rb") as file:
@@ -26,6 +27,12 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def discard_partial(folder: Path) -> None:
+    """Remove what killed writers left. Only the holder of the folder's lock may do this."""
+    for path in folder.rglob(".*.partial.*"):
+        path.unlink()
 
 
 def write_json(path: Path, model: BaseModel) -> None:

@@ -1,6 +1,7 @@
 """Resizing and filming uint8 RGB frames."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 
 import av
@@ -27,13 +28,15 @@ def side_by_side(views: Sequence[Picture], height: int) -> Picture:
     return np.hstack([resize(view, size) for view, size in zip(views, sizes, strict=True)])
 
 
-def write_video(path: Path, pictures: Sequence[Picture], fps: int = 30) -> None:
+def write_video(path: Path, pictures: Iterable[Picture], fps: int = 30) -> None:
     """H.264, which browsers play. It needs even sides, so an odd last row or column is cut."""
-    height, width = (side // 2 * 2 for side in pictures[0].shape[:2])
+    rest = iter(pictures)
+    first = next(rest)
+    height, width = (side // 2 * 2 for side in first.shape[:2])
     with replacing(path) as scratch, av.open(str(scratch), "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate=fps)
         stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
-        for picture in pictures:
+        for picture in chain([first], rest):
             even = np.ascontiguousarray(picture[:height, :width])
             container.mux(stream.encode(av.VideoFrame.from_ndarray(even, format="rgb24")))
         container.mux(stream.encode())

@@ -19,8 +19,11 @@ class Report(Protocol):
 
 
 @contextmanager
-def progress(title: str, total: float, done: float = 0) -> Iterator[Report]:
+def progress(title: str, total: float, done: float = 0, visible: bool = True) -> Iterator[Report]:
     """Yield a function to call with the amount of `total` done so far."""
+    if not visible:
+        yield lambda done, note="": None
+        return
     if not console.is_terminal:
         yield _Lines(title, total, done)
         return
@@ -32,7 +35,8 @@ def progress(title: str, total: float, done: float = 0) -> Iterator[Report]:
         TextColumn("{task.fields[note]}", markup=False),
     )
     with Progress(*columns, console=console, refresh_per_second=2) as bar:
-        task = bar.add_task(title, total=total, completed=int(done), note="")
+        task = bar.add_task(title, total=total, note="")
+        bar.update(task, completed=done)
         yield lambda done, note="": bar.update(task, completed=done, note=note)
 
 

@@ -1,4 +1,9 @@
+import os
+
 from hypothesis import settings
+
+# The tests run side by side, and threads that wait for a busy core slow torch a hundredfold.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")

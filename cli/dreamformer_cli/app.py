@@ -6,13 +6,18 @@ import sys
 import typer
 
 from dreamformer.progress import console
-from dreamformer_cli import data, doctor, evaluate, train
+from dreamformer.signals import EXIT_RESUMABLE, Stopped, on_stop_signal
+from dreamformer_cli import cost, data, doctor, dream, evaluate, plugins, quickstart, train
 from dreamformer_cli.output import reserve_stdout
 from dreamformer_schemas.base import UserError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False)
+app.add_typer(quickstart.app)
 app.add_typer(train.app, name="train")
 app.add_typer(evaluate.app)
+app.add_typer(dream.app)
+app.add_typer(cost.app)
+app.add_typer(plugins.app)
 app.add_typer(data.app, name="data")
 app.add_typer(doctor.app)
 
@@ -27,6 +32,10 @@ class _Notices(logging.Handler):
         console.print(record.getMessage(), style="yellow" if record.levelno > logging.INFO else "")
 
 
+def _stop() -> None:
+    raise Stopped
+
+
 def main() -> None:
     for package in ("dreamformer", "dreamformer_plugins"):
         logger = logging.getLogger(package)
@@ -35,7 +44,11 @@ def main() -> None:
         logger.propagate = False
     reserve_stdout()
     try:
-        app(prog_name="dreamformer")
+        with on_stop_signal(_stop):
+            app(prog_name="dreamformer")
+    except Stopped as stopped:
+        console.print(f"Stopped. {stopped} Run the same command to carry on.".replace("  ", " "))
+        sys.exit(EXIT_RESUMABLE)
     except (UserError, OSError) as error:
         console.print(f"Error: {error}", style="red")
         sys.exit(1)

@@ -38,7 +38,15 @@ SplitOption = Annotated[
     str | None,
     typer.Option("--split", metavar="d-d|abc-d|abcd-d", help="Training scenes, then test scene."),
 ]
-SeedOption = Annotated[int | None, typer.Option("--seed", min=0, help="The random seed.")]
+SimRootOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--sim-root", help="The simulator's checkout; for CALVIN, by default CALVIN_ROOT."
+    ),
+]
+SeedOption = Annotated[
+    int | None, typer.Option("--seed", min=0, max=2**63 - 1, help="The random seed.")
+]
 DeviceOption = Annotated[
     str, typer.Option("--device", help="cpu, cuda or cuda:N; auto takes a GPU if there is one.")
 ]

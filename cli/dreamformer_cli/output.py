@@ -6,7 +6,9 @@ import sys
 from typing import Any
 
 from pydantic_core import to_jsonable_python
+from rich import box
 from rich.console import Console, RenderableType
+from rich.table import Table
 
 console = Console(markup=False, highlight=False, emoji=False)
 
@@ -16,6 +18,10 @@ def reserve_stdout() -> None:
     console.file = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="replace")
     os.dup2(2, 1)
     sys.stdout = console.file
+
+
+def table(title: str, *columns: str) -> Table:
+    return Table(*columns, title=title, title_justify="left", box=box.SIMPLE_HEAD)
 
 
 def show(result: Any, as_json: bool, *for_people: RenderableType) -> None:

@@ -1,3 +1,71 @@
+"""`train wm` and `train agent`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
-app = typer.Typer()
+from dreamformer_cli import options
+from dreamformer_cli.output import show
+from dreamformer_schemas.run import StageName, StageSummary
+from dreamformer_schemas.split import Split
+
+app = typer.Typer(no_args_is_help=True, help="Train one stage of a run, or resume it.")
+
+StepsOption = Annotated[
+    int | None, typer.Option("--steps", min=1, help="Train until this many updates are done.")
+]
+MinutesOption = Annotated[
+    float | None, typer.Option("--minutes", min=0, help="Train until this much time is spent.")
+]
+STAGES: dict[StageName, str] = {
+    "wm": "Learn the world model from play. A new run with no --data collects desk play first.",
+    "agent": "Train the policy inside the run's world model.",
+}
+
+
+def describe(summary: StageSummary) -> str:
+    return (
+        f"{Path(summary.run, summary.stage)}: {summary.parameters:,} parameters, "
+        f"{summary.step:,} updates in {summary.seconds / 60:.1f} minutes, "
+        f"loss {summary.metrics.get('loss', float('nan')):.4g}"
+    )
+
+
+def _add_command(stage: StageName, description: str) -> None:
+    @app.command(stage, help=description)
+    def command(
+        run: options.RunOption = options.DEFAULT_RUN,
+        recipe: options.RecipeOption = None,
+        overrides: options.SetOption = None,
+        data: options.DataOption = None,
+        split: options.SplitOption = None,
+        infer_episodes: options.InferEpisodesOption = False,
+        stated_scenes: options.StatedScenesOption = None,
+        steps: StepsOption = None,
+        minutes: MinutesOption = None,
+        seed: options.SeedOption = None,
+        device: options.DeviceOption = "auto",
+        workers: options.WorkersOption = None,
+        as_json: options.JsonOption = False,
+    ) -> None:
+        from dreamformer.data.selection import DataChoice
+        from dreamformer.training.settings import RecipeChoice
+        from dreamformer.training.stages import train
+
+        scenes = Split.parse(split) if split else None
+        summary = train(
+            stage,
+            run,
+            RecipeChoice(recipe, overrides or (), steps, minutes, seed),
+            DataChoice(data or (), scenes, infer_episodes, stated_scenes),
+            device=device,
+            workers=workers,
+        )
+        if int(os.environ.get("WORLD_SIZE", 1)) == 1 or os.environ["RANK"] == "0":
+            show(summary, as_json, describe(summary))
+
+
+for name, text in STAGES.items():
+    _add_command(name, text)

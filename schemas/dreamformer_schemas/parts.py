@@ -6,13 +6,18 @@ that cannot work. That happens before any model is loaded.
 
 from abc import abstractmethod
 from pathlib import Path
-from typing import ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from dreamformer_schemas.base import Schema
 from dreamformer_schemas.cost import RolloutDesign
 from dreamformer_schemas.data import DataSpec
+
+Width = Annotated[int, Field(ge=1, le=65_536)]
+Depth = Annotated[int, Field(ge=1, le=256)]
+Probability = Annotated[float, Field(ge=0, le=1)]
+Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
 
 class LatentSpec(Schema):
@@ -37,7 +42,17 @@ class PartConfig(Schema):
     """The settings of one part. The first line of a subclass's docstring describes the part."""
 
     kind: ClassVar[str]
+    adjustable: ClassVar[frozenset[str]] = frozenset()
+    """The settings that may change after training has begun."""
     name: str
+
+    def pretrained(self) -> tuple[str, ...]:
+        """The models that this part loads, as hub names or folders."""
+        return ()
+
+    def plain(self) -> Self:
+        """These settings with every fast path off: the reference for tests and benchmarks."""
+        return self
 
 
 class TokenizerConfig(PartConfig):
@@ -66,6 +81,9 @@ class RewardConfig(PartConfig):
 class LanguageConfig(PartConfig):
     kind = "language"
 
+    width: Width = 384
+    """The length of a sentence's embedding."""
+
 
 class PolicyConfig(PartConfig):
     """A policy that needs no training."""
@@ -93,24 +111,37 @@ class DataFormatConfig(PartConfig):
 class AlgorithmConfig(PartConfig):
     """One training stage. It ends at `steps` or after `minutes`, whichever comes first."""
 
+    adjustable = frozenset(
+        {"steps", "minutes", "accumulate", "precision", "log_every", "validate_every"}
+        | {"checkpoint_every", "checkpoint_minutes", "snapshot_every"}
+    )
+
     steps: NonNegativeInt
     """Updates; 0 for no limit."""
     minutes: NonNegativeFloat = 0
     """Training time; 0 for no limit."""
-    batch_size: PositiveInt
+    batch_size: Width
     """Sequences in one update, over all processes."""
+    accumulate: PositiveInt = 1
+    """The passes into which each process divides its part of a batch, to save memory."""
     seed: int = Field(0, ge=0, lt=2**63)
-    precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """`auto` is bf16 where the hardware has it."""
+    precision: Precision = "auto"
+    """`auto` is bf16 where the hardware has it, fp16 on an older GPU, and otherwise fp32."""
+    fused_optimizer: bool = True
     gradient_clip: float = Field(100, gt=0)
     """The largest gradient norm, for each optimiser."""
     warmup_steps: NonNegativeInt = 0
-    cooldown: float = Field(0, ge=0, le=1)
+    cooldown: Probability = 0
     """The last share of the stage, over which learning rates fall linearly to zero."""
     log_every: PositiveInt = 50
     validate_every: PositiveInt = 1000
     checkpoint_every: PositiveInt = 5000
     checkpoint_minutes: float = Field(10, gt=0)
+    snapshot_every: PositiveInt = 50_000
+    """The weights at these steps are kept for good."""
+
+    def plain(self) -> Self:
+        return self.model_copy(update={"precision": "fp32", "fused_optimizer": False})
 
     @model_validator(mode="after")
     def _has_an_end(self) -> Self:
@@ -125,12 +156,9 @@ class WorldModelAlgorithmConfig(AlgorithmConfig):
     sequence_length: int = Field(64, ge=2, le=4096)
     """T: the frames in a training sequence, and so the most that the model can attend over."""
 
-    def check(self, data: DataSpec) -> None:
-        """Refuse data that these settings cannot work with."""
-
 
 class AgentAlgorithmConfig(AlgorithmConfig):
     kind = "agent"
 
     def check(self, state: StateSpec, frames: int, model: str) -> None:
-        """Refuse sequence model `model`, trained on `frames` frames, if it cannot carry this."""
+        """Refuse the sequence model named `model`, trained on `frames` frames, if it is unfit."""

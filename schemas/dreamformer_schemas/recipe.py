@@ -3,12 +3,14 @@
 from pydantic import Field, NonNegativeInt, PositiveInt, SerializeAsAny
 
 from dreamformer_schemas.base import Schema
-from dreamformer_schemas.data import Size
+from dreamformer_schemas.data import DataSpec, Size
 from dreamformer_schemas.parts import (
     AgentAlgorithmConfig,
     LanguageConfig,
+    PartConfig,
     RewardConfig,
     SequenceModelConfig,
+    StateSpec,
     TokenizerConfig,
     WorldModelAlgorithmConfig,
 )
@@ -45,3 +47,17 @@ class Recipe(Schema):
     reward: SerializeAsAny[RewardConfig]
     agent: SerializeAsAny[AgentAlgorithmConfig]
     eval: EvalSettings = EvalSettings()
+
+    def parts(self) -> dict[str, PartConfig]:
+        return {key: value for key, value in self if isinstance(value, PartConfig)}
+
+    def plain(self) -> "Recipe":
+        """This recipe with every fast path off."""
+        return self.model_copy(update={key: part.plain() for key, part in self.parts().items()})
+
+    def state(self, data: DataSpec) -> StateSpec:
+        """The world model's state on such data. Refuses parts that do not fit together."""
+        return self.sequence_model.state(self.tokenizer.latent(data), self.wm.sequence_length)
+
+    def check_agent(self, data: DataSpec) -> None:
+        self.agent.check(self.state(data), self.wm.sequence_length, self.sequence_model.name)

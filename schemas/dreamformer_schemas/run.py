@@ -54,3 +54,32 @@ class TrainingState(Schema):
 
     step: int = 0
     seconds: float = 0
+
+
+class StageSummary(Schema):
+    """What `train` prints."""
+
+    run: str
+    stage: StageName
+    step: int
+    seconds: float
+    parameters: int
+    metrics: dict[str, float]
+    """The last that were logged."""
+
+
+class DreamError(Schema):
+    """PSNR in dB over the predicted frames."""
+
+    dream: float
+    last_frame: float
+    """Of repeating the last frame of the context."""
+
+
+class DreamResult(Schema):
+    """What `dream` prints."""
+
+    picture: str
+    video: str
+    held_out: bool
+    psnr: dict[str, DreamError]

@@ -1,0 +1,1 @@
+"""The scaled categorical VAE: every view of a frame in one token (section IV-B)."""

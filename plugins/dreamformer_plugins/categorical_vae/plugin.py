@@ -1,0 +1,7 @@
+from dreamformer.registry import Part, hookimpl
+from dreamformer_plugins.categorical_vae.config import CategoricalVAEConfig
+
+
+@hookimpl
+def dreamformer_parts() -> list[Part]:
+    return [Part("categorical-vae", CategoricalVAEConfig, f"{__package__}.vae:CategoricalVAE")]

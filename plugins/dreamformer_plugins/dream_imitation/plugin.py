@@ -1,0 +1,19 @@
+from pathlib import Path
+
+from dreamformer.registry import Part, hookimpl
+from dreamformer_plugins.dream_imitation.config import ActorCriticConfig, DreamImitationRewardConfig
+
+
+@hookimpl
+def dreamformer_parts() -> list[Part]:
+    return [
+        Part("actor-critic", ActorCriticConfig, f"{__package__}.actor_critic:ActorCritic"),
+        Part(
+            "dream-imitation", DreamImitationRewardConfig, f"{__package__}.reward:IntrinsicReward"
+        ),
+    ]
+
+
+@hookimpl
+def dreamformer_recipes() -> list[Path]:
+    return sorted(Path(__file__).with_name("recipes").glob("*.toml"))

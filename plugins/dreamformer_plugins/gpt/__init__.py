@@ -1,0 +1,1 @@
+"""The causal Transformer over one fused state-action token for each step (section IV-C)."""

@@ -1,0 +1,38 @@
+"""`quickstart`."""
+
+import typer
+
+from dreamformer.run import REPORT
+from dreamformer_cli import options
+from dreamformer_cli.evaluate import describe
+from dreamformer_cli.output import show
+from dreamformer_schemas.split import Split
+
+app = typer.Typer()
+
+
+@app.command()
+def quickstart(
+    run: options.RunOption = options.DEFAULT_RUN,
+    recipe: options.RecipeOption = None,
+    overrides: options.SetOption = None,
+    data: options.DataOption = None,
+    split: options.SplitOption = None,
+    seed: options.SeedOption = None,
+    device: options.DeviceOption = "auto",
+    workers: options.WorkersOption = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Collect play on the desk, train both stages, evaluate, and write the report."""
+    from dreamformer import quickstart as pipeline
+    from dreamformer.data.selection import DataChoice
+    from dreamformer.training.settings import RecipeChoice
+
+    result = pipeline.quickstart(
+        run,
+        RecipeChoice(recipe, overrides or (), seed=seed),
+        DataChoice(data or (), Split.parse(split) if split else None),
+        device=device,
+        workers=workers,
+    )
+    show(result, as_json, *describe(result), f"Videos, dreams and curves: {run / REPORT}")

@@ -1,0 +1,118 @@
+"""Every frame encoded once, so that training an agent never reads an image."""
+
+import hashlib
+import logging
+import shutil
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from dreamformer.files import replacing
+from dreamformer.interfaces.data_source import DataSource, Frames
+from dreamformer.interfaces.tokenizer import Tokenizer
+from dreamformer.progress import progress
+from dreamformer.training.processes import Processes
+from dreamformer_schemas.data import ACTION
+from dreamformer_schemas.parts import LatentSpec
+
+CODE = "code"
+VERSION = 1
+PIECE = 4096  # frames: the most that one process loses when it is killed
+PIXELS_PER_PASS = 2**21
+
+log = logging.getLogger(__name__)
+
+
+class LatentCache(DataSource):
+    """`source` with one more field, `CODE`. It is kept under a hash of the data and the weights."""
+
+    def __init__(self, source: DataSource, latent: LatentSpec, weights: str, folder: Path) -> None:
+        self.source, self.index, self.folder = source, source.index, folder
+        self.key = hashlib.sha256(
+            f"{VERSION} {weights} {source.fingerprint()}".encode()
+        ).hexdigest()
+        self.path = folder / f"{self.key}.npy"
+        code = (CODE, np.float16, (latent.tokens, latent.width))
+        self.dtype = np.dtype([code, (ACTION, np.float32, (self.index.spec.action_size,))])
+
+    @cached_property
+    def _rows(self) -> NDArray[Any]:
+        return np.asarray(np.load(self.path, mmap_mode="r"))
+
+    def read(self, start: int, stop: int, fields: Sequence[str]) -> Frames:
+        cached = {name: self._rows[start:stop][name] for name in fields if name in (CODE, ACTION)}
+        others = [name for name in fields if name not in cached]
+        return cached | (self.source.read(start, stop, others) if others else {})
+
+    def fingerprint(self) -> str:
+        return self.key
+
+    def fill(self, tokenizer: Tokenizer, processes: Processes) -> None:
+        """Encode whatever is missing. The processes share the work."""
+        if processes.on_main(self._discard_stale):
+            return
+        spans = [
+            (start, min(start + PIECE, episode.stop))
+            for episode in self.index.episodes
+            for start in range(episode.start, episode.stop, PIECE)
+        ]
+        mine = spans[processes.rank :: processes.count]
+        with progress("Encoding frames", len(mine), visible=processes.is_main) as report:
+            for done, (start, stop) in enumerate(mine, 1):
+                if not self._is_whole(self._piece(start), stop - start):
+                    with replacing(self._piece(start)) as scratch:
+                        np.save(scratch, self._encode(tokenizer, start, stop, processes.device))
+                report(done)
+        processes.wait()
+        processes.on_main(lambda: self._join([start for start, _ in spans]))
+
+    def _piece(self, start: int) -> Path:
+        return self.folder / self.key / f"{start}.npy"
+
+    def _is_whole(self, path: Path, frames: int) -> bool:
+        try:
+            rows = np.load(path, mmap_mode="r")
+        except (OSError, ValueError, EOFError):
+            return False
+        return bool(rows.shape == (frames,) and rows.dtype == self.dtype)
+
+    def _discard_stale(self) -> bool:
+        """Whether the cache is ready."""
+        ready = self._is_whole(self.path, self.index.frames)
+        keep = self.path if ready else self.folder / self.key
+        for path in set(self.folder.glob("*")) - {keep}:
+            if path.suffix == ".npy" and not path.name.startswith("."):
+                log.warning("The latent cache %s is stale or damaged; it is made again.", path)
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        if not ready:
+            keep.mkdir(parents=True, exist_ok=True)
+        return ready
+
+    @torch.no_grad()
+    def _encode(
+        self, tokenizer: Tokenizer, start: int, stop: int, device: torch.device
+    ) -> NDArray[Any]:
+        cameras = self.index.spec.cameras
+        frames_per_pass = max(1, PIXELS_PER_PASS // sum(h * w for h, w in cameras.values()))
+        rows = np.empty(stop - start, self.dtype)
+        for first in range(start, stop, frames_per_pass):
+            last = min(first + frames_per_pass, stop)
+            frames = self.source.read(first, last, [*cameras, ACTION])
+            views = {name: torch.tensor(frames[name], device=device)[None] for name in cameras}
+            part = rows[first - start : last - start]
+            part[CODE] = tokenizer.encode(views)[0].half().cpu().numpy()
+            part[ACTION] = frames[ACTION]
+        return rows
+
+    def _join(self, starts: Sequence[int]) -> None:
+        header = {"descr": self.dtype.descr, "fortran_order": False, "shape": (self.index.frames,)}
+        with replacing(self.path) as scratch, scratch.open("wb") as file:
+            np.lib.format.write_array_header_1_0(file, header)
+            for start in starts:
+                file.write(np.load(self._piece(start)).tobytes())
+        shutil.rmtree(self.folder / self.key)

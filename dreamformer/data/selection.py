@@ -1,0 +1,137 @@
+"""The episodes that a stage trains on, and the record of them that the run keeps."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from dreamformer.data.sources import open_data
+from dreamformer.interfaces.data_source import DataSource, Frames
+from dreamformer_schemas.base import UserError
+from dreamformer_schemas.data import Episode
+from dreamformer_schemas.run import DataRecord
+from dreamformer_schemas.split import Split
+
+
+@dataclass(frozen=True)
+class DataChoice:
+    """What the user says about a stage's data. Whatever is left out is inherited from the run."""
+
+    paths: Sequence[Path] = ()
+    split: Split | None = None
+    infer_episodes: bool = False
+    stated_scenes: str | None = None
+
+
+class Selection(DataSource):
+    """A source without the training episodes of other scenes, numbered afresh."""
+
+    def __init__(self, source: DataSource, scenes: str) -> None:
+        self.source, self.scenes = source, scenes
+        firsts = [episode.start for episode in source.index.episodes]
+        moved: dict[int, int] = {}  # a kept episode's place in the source -> how far it moves
+        episodes: list[Episode] = []
+        for place, episode in enumerate(source.index.episodes):
+            if episode.subset == "validation" or episode.scene is None or episode.scene in scenes:
+                moved[place] = by = episode.start - (episodes[-1].stop if episodes else 0)
+                span = {"start": episode.start - by, "stop": episode.stop - by}
+                episodes.append(episode.model_copy(update=span))
+        labels = [
+            label.model_copy(update={"start": label.start - shift, "stop": label.stop - shift})
+            for label in source.index.labels
+            if (shift := moved.get(bisect_right(firsts, label.start) - 1)) is not None
+        ]
+        kept = {"episodes": tuple(episodes), "labels": tuple(labels)}
+        self.index = source.index.model_copy(update=kept)
+        self.firsts, self.moved = [episode.start for episode in episodes], list(moved.values())
+
+    def read(self, start: int, stop: int, fields: Sequence[str]) -> Frames:
+        by = self.moved[bisect_right(self.firsts, start) - 1]
+        return self.source.read(start + by, stop + by, fields)
+
+    def fingerprint(self) -> str:
+        whole = self.index.frames == self.source.index.frames
+        return self.source.fingerprint() + ("" if whole else f"-{self.scenes}")
+
+
+def choose_data(
+    run: Path, choice: DataChoice, inherited: DataRecord | None
+) -> tuple[DataSource, DataRecord]:
+    """Open the chosen data, or the inherited data where no path is given."""
+    paths = list(choice.paths)
+    if inherited and not paths:
+        paths = [run / path for path in inherited.paths]
+        for path in paths:
+            if not path.exists():
+                raise UserError(f"The run's data is no longer at {path}. Name a copy with --data.")
+    infer = choice.infer_episodes or bool(inherited and inherited.infer_episodes)
+    data = open_data(paths, infer_episodes=infer)
+    split = choice.split or (inherited.split if inherited else None)
+    stated = _letters(choice.stated_scenes)
+    if inherited and inherited.fingerprint.startswith(data.fingerprint()):
+        stated = stated or inherited.stated_scenes
+    elif inherited and not choice.paths:
+        raise UserError(
+            f"The data at {', '.join(map(str, paths))} has changed since the run began. Name a "
+            "copy of the original with --data, or start a new run."
+        )
+    if split:
+        _check_split(split, _scenes(data, stated), stated)
+        data = Selection(data, split.training_scenes)
+    record = DataRecord(
+        paths=tuple(_recorded(run, path) for path in paths),
+        infer_episodes=infer,
+        stated_scenes=stated,
+        split=split,
+        fingerprint=data.fingerprint(),
+        spec=data.index.spec,
+        origin=data.index.origin,
+        scenes=_scenes(data, stated),
+        training_frames=sum(episode.stop - episode.start for episode in training_episodes(data)),
+    )
+    return data, record
+
+
+def training_episodes(data: DataSource) -> list[Episode]:
+    return [episode for episode in data.index.episodes if episode.subset == "training"]
+
+
+def _letters(scenes: str | None) -> str | None:
+    if scenes is None:
+        return None
+    letters = set(scenes.upper()) - set(", ")
+    known = {scene for split in Split for scene in split.training_scenes}
+    if not letters or not letters <= known:
+        raise UserError(f"--assume-scenes {scenes}: use letters from {''.join(sorted(known))}.")
+    return "".join(sorted(letters))
+
+
+def _scenes(data: DataSource, stated: str | None) -> str | None:
+    scenes = [episode.scene or stated for episode in training_episodes(data)]
+    if None in scenes:
+        return None
+    return "".join(sorted({letter for letters in scenes for letter in letters or ""}))
+
+
+def _check_split(split: Split, scenes: str | None, stated: str | None) -> None:
+    if scenes is None:
+        raise UserError(
+            f"--split {split} needs the scene of every training frame, and this data does not "
+            "give them. State them with --assume-scenes, or leave out --split."
+        )
+    if missing := "".join(sorted(set(split.training_scenes) - set(scenes))):
+        fits = f"--split {other} fits it." if (other := Split.fitting(scenes)) else "No split fits."
+        raise UserError(
+            f"--split {split} trains on scenes {split.training_scenes}, but this data has "
+            f"{scenes or 'no training frames'} and lacks {missing}. {fits}"
+        )
+    if not set(stated or "") <= set(split.training_scenes):
+        raise UserError(
+            f"The frames stated to be of scenes {stated} cannot be told apart, so --split {split} "
+            "cannot select among them. Leave out --split."
+        )
+
+
+def _recorded(run: Path, path: Path) -> str:
+    run, path = run.resolve(), path.resolve()
+    return str(path.relative_to(run) if path.is_relative_to(run) else path)

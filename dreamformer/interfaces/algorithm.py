@@ -1,0 +1,86 @@
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dreamformer.interfaces.data_source import DataSource
+from dreamformer.interfaces.language_encoder import LanguageEncoder
+from dreamformer.interfaces.losses import Losses
+from dreamformer.interfaces.policy import Policy
+from dreamformer.nn.noise import Noise, Shard
+from dreamformer.world_model import WorldModel
+from dreamformer_schemas.data import DataSpec, Subset
+from dreamformer_schemas.recipe import Recipe
+
+Batch = dict[str, Tensor]
+Sampler = Callable[[np.random.Generator, Shard], Batch]
+"""Draws a whole batch from the generator, and reads the shard's rows of it."""
+
+
+@dataclass(frozen=True)
+class Step:
+    number: int  # the updates done before this one
+    noise: Noise
+    shard: Shard
+    peers: Batch  # what `share` returned for each shard, stacked; empty if there is one shard
+
+    def whole(self, name: str, own: Tensor) -> Tensor:
+        """The whole batch's rows of what `share` calls `name`, given this shard's."""
+        if not self.peers:
+            return own
+        if own.requires_grad:  # gradients are averaged over the shards; these must add up
+            own = own.detach() + self.shard.count * (own - own.detach())
+        parts = list(self.peers[name])
+        parts[self.shard.index] = own
+        return torch.cat(parts)
+
+
+class Algorithm(nn.Module, ABC):
+    """One training stage. A world-model stage is built as `target(config, recipe, data_spec)`.
+
+    Every trained parameter is a parameter of this module, and is reached only through `forward`:
+    otherwise the processes of a distributed run drift apart.
+    """
+
+    model: nn.Module
+    """What the stage leaves as `model.safetensors`."""
+
+    @abstractmethod
+    def sampler(self, data: DataSource, subset: Subset) -> Sampler:
+        """Raises `NoWindows` if the subset has nothing to train on."""
+
+    @abstractmethod
+    def forward(self, batch: Batch, step: Step) -> Losses:
+        """Losses as means over the rows of one shard."""
+
+    @abstractmethod
+    def optimizers(self) -> dict[str, torch.optim.Optimizer]: ...
+
+    def share(self, batch: Batch, step: Step) -> Batch:
+        """What the other shards need of this one, for a loss that spans the whole batch."""
+        return {}
+
+    def after_update(self, updates: int) -> None:
+        """Called with the number of updates done, after each."""
+
+
+@dataclass(frozen=True)
+class AgentSetup:
+    recipe: Recipe
+    spec: DataSpec
+    world_model: WorldModel  # frozen
+    language: LanguageEncoder
+
+
+class AgentAlgorithm(Algorithm):
+    """The stage that trains a policy. Built as `target(config, agent_setup)`.
+
+    Its data has one more field, `CODE`: each frame as the world model's tokenizer encodes it.
+    """
+
+    @abstractmethod
+    def policy(self) -> Policy[Any]: ...

@@ -1,0 +1,33 @@
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from dreamformer.interfaces.losses import Losses
+from dreamformer.nn.noise import Noise
+
+Views = dict[str, Tensor]  # camera -> (B, T, height, width, 3)
+
+
+@dataclass(frozen=True)
+class Latent:
+    code: Tensor  # (B, T, N, width): the encoder's output, which the latent cache keeps
+    z: Tensor  # (B, T, N, width): one draw from it
+
+
+class Tokenizer(nn.Module, ABC):
+    """Turns each frame, on its own, into a latent. Built as `target(config, data_spec)`."""
+
+    @abstractmethod
+    def encode(self, views: Views) -> Tensor:
+        """uint8 views -> code. A categorical latent's code is its log-probabilities."""
+
+    @abstractmethod
+    def sample(self, code: Tensor, noise: Noise) -> Latent: ...
+
+    @abstractmethod
+    def decode(self, z: Tensor) -> Views:
+        """(B, T, N, width) -> views in [-1, 1]."""
+
+    @abstractmethod
+    def losses(self, views: Views, latent: Latent) -> Losses: ...

@@ -1,0 +1,64 @@
+"""The trained parts of a run, ready to use."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from dreamformer import registry
+from dreamformer.devices import pick_device
+from dreamformer.files import digest
+from dreamformer.interfaces.algorithm import AgentAlgorithm, AgentSetup
+from dreamformer.interfaces.language_encoder import LanguageEncoder
+from dreamformer.interfaces.policy import Policy
+from dreamformer.recipes import override
+from dreamformer.run import Run
+from dreamformer.weights import load_weights
+from dreamformer.world_model import WorldModel
+from dreamformer_schemas.base import UserError
+from dreamformer_schemas.recipe import Recipe
+from dreamformer_schemas.run import StageManifest
+
+
+def load_world_model(run: Run, *, device: str = "auto", weights: Path | None = None) -> WorldModel:
+    """The run's world model, frozen, in fp32."""
+    model = WorldModel(run.recipe, run.trained("wm").data.spec)
+    load_weights(model, weights or run.weights("wm"))
+    return model.to(pick_device(device)).freeze()
+
+
+def load_policy(
+    run: Run,
+    *,
+    device: str = "auto",
+    weights: Path | None = None,
+    overrides: Sequence[str] = (),
+) -> Policy[Any]:
+    """The run's agent, in the world model that it was trained in. It acts in fp32."""
+    manifest = run.trained("agent")
+    setup = agent_setup(run, override(run.recipe, overrides), manifest, pick_device(device))
+    algorithm: AgentAlgorithm = registry.build(setup.recipe.agent, setup)
+    load_weights(algorithm.model, weights or run.weights("agent"))
+    return algorithm.to(pick_device(device)).eval().policy()
+
+
+def agent_setup(
+    run: Run, recipe: Recipe, manifest: StageManifest, device: torch.device
+) -> AgentSetup:
+    """What an agent was trained with. Refuses a world model or language model that has changed."""
+    if digest(run.agent_world_model) != manifest.world_model:
+        raise UserError(
+            f"{run.agent_world_model} is not the world model that the agent was trained in. "
+            "Restore it from a copy."
+        )
+    language: LanguageEncoder = registry.build(recipe.language)
+    if language.fingerprint() != manifest.language_model:
+        raise UserError(
+            f"The language model {', '.join(recipe.language.pretrained())} has changed: it is not "
+            f"the one that the agent of {run.path} was trained with. Name a copy of that one with "
+            "--set language.model=DIR, or train a new agent."
+        )
+    world_model = WorldModel(recipe, manifest.data.spec)
+    load_weights(world_model, run.agent_world_model)
+    return AgentSetup(recipe, manifest.data.spec, world_model.to(device).freeze(), language)

@@ -1,0 +1,34 @@
+"""Vectors of categorical variables, as fp32 log-probabilities of shape (..., categories, classes)."""
+
+import torch
+from torch import Tensor
+
+from dreamformer.nn.noise import Noise
+
+
+def log_probabilities(logits: Tensor, classes: int, unimix: float = 0) -> Tensor:
+    """(..., categories * classes) logits, mixed with a share `unimix` of the uniform."""
+    logits = logits.float().unflatten(-1, (-1, classes))
+    if not unimix:
+        return logits.log_softmax(-1)
+    return (logits.softmax(-1) * (1 - unimix) + unimix / classes).log()
+
+
+def sample(log_probs: Tensor, noise: Noise) -> Tensor:
+    """One-hot draws, flat again, that pass their gradient straight through to the probabilities."""
+    probs = log_probs.exp()
+    cumulative = probs.detach().cumsum(-1)
+    threshold = noise.uniform(probs.shape[:-1]).unsqueeze(-1) * cumulative[..., -1:]
+    drawn = torch.searchsorted(cumulative, threshold, right=True).clamp(max=probs.shape[-1] - 1)
+    one_hot = torch.zeros_like(probs).scatter_(-1, drawn, 1.0)
+    return (one_hot + (probs - probs.detach()) if probs.requires_grad else one_hot).flatten(-2)
+
+
+def entropy(log_probs: Tensor) -> Tensor:
+    """Summed over the categories."""
+    return -(log_probs.exp() * log_probs).sum((-2, -1))
+
+
+def kl(log_q: Tensor, log_p: Tensor) -> Tensor:
+    """KL[q || p], summed over the categories."""
+    return (log_q.exp() * (log_q - log_p)).sum((-2, -1))

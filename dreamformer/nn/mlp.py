@@ -1,0 +1,40 @@
+"""Multilayer perceptrons."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+
+def relu_mlp(*widths: int) -> nn.Sequential:
+    """Linear layers through these widths, with a ReLU between each and the next."""
+    layers = nn.Sequential()
+    for inputs, outputs in pairwise(widths):
+        layers.extend([nn.Linear(inputs, outputs), nn.ReLU()])
+    return nn.Sequential(*list(layers)[:-1])
+
+
+class ConditionedMLP(nn.Module):
+    """An MLP of [state, condition], whose first layer sees a window's condition only once."""
+
+    def __init__(self, state: int, condition: int, width: int, depth: int, outputs: int) -> None:
+        super().__init__()
+        self.state = nn.Linear(state, width, bias=False)
+        self.condition = nn.Linear(condition, width)
+        self.layers = nn.Sequential(nn.LayerNorm(width, 1e-3), nn.ELU())
+        for _ in range(depth - 1):
+            self.layers.extend([nn.Linear(width, width), nn.LayerNorm(width, 1e-3), nn.ELU()])
+        self.head = nn.Linear(width, outputs)
+
+    def project(self, condition: Tensor) -> Tensor:
+        """(B, condition) -> (B, 1, width)"""
+        projected: Tensor = self.condition(condition)
+        return projected.unsqueeze(1)
+
+    def forward(self, states: Tensor, projected: Tensor) -> Tensor:
+        """(B, T, state) -> (B, T, outputs), in fp32"""
+        hidden = self.layers(self.state(states) + projected)
+        # Values reach 200, where bf16 steps by 1: as much as a whole reward.
+        with torch.autocast(hidden.device.type, enabled=False):
+            outputs: Tensor = self.head(hidden.float())
+        return outputs

@@ -1,0 +1,34 @@
+"""The whole pipeline in one call."""
+
+from pathlib import Path
+
+from dreamformer.data.selection import DataChoice
+from dreamformer.dream import dream
+from dreamformer.evaluation.evaluate import evaluate
+from dreamformer.evaluation.report import write_report
+from dreamformer.pretrained import locate
+from dreamformer.training.settings import RecipeChoice, choose_recipe
+from dreamformer.training.stages import train
+from dreamformer_schemas.results import EvalResult
+
+
+def quickstart(
+    path: Path | str,
+    recipe: RecipeChoice | None = None,
+    data: DataChoice | None = None,
+    *,
+    device: str = "auto",
+    workers: int | None = None,
+) -> EvalResult:
+    """Collect, train both stages, dream, evaluate and write the report. Each part resumes."""
+    path, recipe, data = Path(path), recipe or RecipeChoice(), data or DataChoice()
+    # A language model that cannot be had is found out now, not after the first stage.
+    chosen = choose_recipe(path, "wm", recipe, bool(data.paths)).recipe
+    for model in chosen.language.pretrained():
+        locate(model)
+    train("wm", path, recipe, data, device=device, workers=workers)
+    dream(path, device=device)
+    train("agent", path, recipe, data, device=device, workers=workers)
+    result = evaluate(path, split=data.split, device=device, workers=workers)
+    write_report(path)
+    return result

@@ -1,0 +1,132 @@
+"""One update of any algorithm: in mixed precision, in several passes, on several processes."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from dreamformer.devices import autocast, compute_dtype
+from dreamformer.interfaces.algorithm import Algorithm, Batch, Sampler, Step
+from dreamformer.interfaces.losses import Losses
+from dreamformer.nn.noise import Noise, Shard
+from dreamformer.training.processes import Processes
+from dreamformer_schemas.base import UserError
+from dreamformer_schemas.parts import AlgorithmConfig
+
+WINDOWS, NOISE, DROPOUT = range(3)  # independent streams of random numbers
+
+
+class Learner:
+    """All that is random in an update follows from the seed and the update's number."""
+
+    def __init__(self, algorithm: Algorithm, config: AlgorithmConfig, processes: Processes) -> None:
+        self.config, self.processes, self.device = config, processes, processes.device
+        count = processes.count * config.accumulate
+        if config.batch_size % count:
+            raise UserError(
+                f"{config.kind}.batch_size = {config.batch_size} does not divide between "
+                f"{processes.count} process(es) of {config.accumulate} pass(es) each "
+                f"({config.kind}.accumulate). Make it a multiple of {count}."
+            )
+        first = processes.rank * config.accumulate
+        self.shards = [Shard(first + part, count) for part in range(config.accumulate)]
+        self.dtype = compute_dtype(config.precision, self.device)
+        self.algorithm = algorithm.to(self.device)
+        self.replicas: DistributedDataParallel | None = None
+        if processes.count > 1:
+            if self.device.type == "cuda":
+                nn.SyncBatchNorm.convert_sync_batchnorm(algorithm)
+            self.replicas = DistributedDataParallel(algorithm, find_unused_parameters=True)
+        self.optimizers = algorithm.optimizers()
+        self.scaler = torch.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
+        self.rates = [group["lr"] for group in self._groups()]
+
+    def draw(self, sampler: Sampler, number: int) -> list[Batch]:
+        """This process's batches for one update, still on the CPU."""
+        seed = self._seed(number, WINDOWS)
+        batches = [sampler(np.random.default_rng(seed), shard) for shard in self.shards]
+        if self.device.type == "cuda":
+            return [{name: value.pin_memory() for name, value in b.items()} for b in batches]
+        return batches
+
+    def update(self, batches: Sequence[Batch], number: int, rate: float = 1) -> dict[str, Tensor]:
+        """Take one step at `rate` times the learning rates. Nothing here waits for the device."""
+        terms = self.accumulate_gradients(batches, number)
+        for group, full_rate in zip(self._groups(), self.rates, strict=True):
+            group["lr"] = full_rate * rate
+        for name, optimizer in self.optimizers.items():
+            groups = optimizer.param_groups
+            if parameters := [p for g in groups for p in g["params"] if p.grad is not None]:
+                self.scaler.unscale_(optimizer)
+                norm = nn.utils.clip_grad_norm_(parameters, self.config.gradient_clip)
+                terms[f"gradient_norm/{name}"] = norm
+                self.scaler.step(optimizer)
+                optimizer.zero_grad()
+        self.scaler.update()
+        self.algorithm.after_update(number + 1)
+        return terms
+
+    def accumulate_gradients(self, batches: Sequence[Batch], number: int) -> dict[str, Tensor]:
+        if not self.algorithm.training:
+            self.algorithm.train()
+        passes, results = self._passes(batches, number), []
+        for batch, step in passes:
+            self._seed_dropout(step)
+            more = self.replicas is not None and step is not passes[-1][1]
+            with self.replicas.no_sync() if self.replicas and more else nullcontext():
+                with autocast(self.device, self.dtype):
+                    total, terms = (self.replicas or self.algorithm)(batch, step)
+                self.scaler.scale(total / len(passes)).backward()
+            results.append(Losses(total, terms))
+        return _mean(results)
+
+    @torch.no_grad()
+    def validate(self, batches: Sequence[Batch], number: int) -> dict[str, Tensor]:
+        self.algorithm.eval()
+        passes = self._passes(batches, number)
+        with autocast(self.device, self.dtype):
+            return _mean([self.algorithm(batch, step) for batch, step in passes])
+
+    def average(self, terms: dict[str, Tensor]) -> dict[str, float]:
+        """The terms over all processes, as numbers."""
+        values = self.processes.gather(torch.stack(list(terms.values())).float()[None])
+        return dict(zip(terms, values.mean(0).tolist(), strict=True))
+
+    def _groups(self) -> list[dict[str, Any]]:
+        return [group for each in self.optimizers.values() for group in each.param_groups]
+
+    def _passes(self, batches: Sequence[Batch], number: int) -> list[tuple[Batch, Step]]:
+        def steps(peers: Batch) -> list[Step]:
+            seed = self._seed(number, NOISE)
+            return [Step(number, Noise(seed, self.device, s), s, peers) for s in self.shards]
+
+        moved = [{k: v.to(self.device, non_blocking=True) for k, v in b.items()} for b in batches]
+        peers = {}
+        if self.shards[0].count > 1:
+            shared = []
+            for batch, step in zip(moved, steps({}), strict=True):
+                self._seed_dropout(step)
+                with torch.no_grad(), autocast(self.device, self.dtype):
+                    shared.append(self.algorithm.share(batch, step))
+            for name in shared[0]:
+                peers[name] = self.processes.gather(torch.stack([each[name] for each in shared]))
+        return list(zip(moved, steps(peers), strict=True))
+
+    def _seed_dropout(self, step: Step) -> None:
+        generator = torch.default_generator
+        if self.device.type == "cuda":
+            index = self.device.index
+            generator = torch.cuda.default_generators[index or torch.cuda.current_device()]
+        generator.manual_seed(self._seed(step.number, DROPOUT, step.shard.index))
+
+    def _seed(self, *keys: int) -> int:
+        return int(np.random.SeedSequence(self.config.seed, spawn_key=keys).generate_state(1)[0])
+
+
+def _mean(results: Sequence[Losses]) -> dict[str, Tensor]:
+    rows = [{"loss": result.total, **result.terms} for result in results]
+    return {name: torch.stack([row[name].detach() for row in rows]).mean() for name in rows[0]}

@@ -1,0 +1,155 @@
+"""The one training loop."""
+
+import logging
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from itertools import count
+
+from torch import Tensor
+
+from dreamformer.interfaces.algorithm import Batch, Sampler
+from dreamformer.progress import progress
+from dreamformer.run import NOUNS, Run
+from dreamformer.signals import Stopped, on_stop_signal
+from dreamformer.training.checkpoints import Checkpoints
+from dreamformer.training.learner import Learner
+from dreamformer.training.metrics import append_metrics, read_metrics, rewind_metrics
+from dreamformer.weights import step_of
+from dreamformer_schemas.base import UserError
+from dreamformer_schemas.parts import AlgorithmConfig
+from dreamformer_schemas.run import StageName, TrainingState
+
+BATCHES_AHEAD = 2
+
+log = logging.getLogger(__name__)
+
+
+def share_done(config: AlgorithmConfig, state: TrainingState) -> float:
+    by_steps = state.step / config.steps if config.steps else 0
+    by_time = state.seconds / (60 * config.minutes) if config.minutes else 0
+    return max(by_steps, by_time)
+
+
+def is_finished(run: Run, stage: StageName) -> bool:
+    """Whether the stage's saved weights are those of its last step."""
+    step = step_of(run.weights(stage))
+    logged = [line for line in read_metrics(run.metrics(stage)) if line["step"] <= step]
+    state = TrainingState(step=step, seconds=logged[-1]["seconds"] if logged else 0)
+    return share_done(getattr(run.recipe, stage), state) >= 1
+
+
+def learning_rate_factor(config: AlgorithmConfig, state: TrainingState) -> float:
+    warm = min(1, (state.step + 1) / config.warmup_steps) if config.warmup_steps else 1
+    cool = min(1, (1 - share_done(config, state)) / config.cooldown) if config.cooldown else 1
+    return warm * cool
+
+
+def prefetch(draw: Callable[[int], list[Batch]], first: int) -> Iterator[list[Batch]]:
+    """`draw(first)`, `draw(first + 1)` and so on, read while the update before them runs."""
+    with ThreadPoolExecutor(BATCHES_AHEAD) as readers:
+        ahead = deque(readers.submit(draw, first + i) for i in range(BATCHES_AHEAD))
+        for number in count(first + BATCHES_AHEAD):
+            yield ahead.popleft().result()
+            ahead.append(readers.submit(draw, number))
+
+
+class Loop:
+    def __init__(self, run: Run, stage: StageName, learner: Learner) -> None:
+        self.stage, self.learner = stage, learner
+        self.config, self.processes = learner.config, learner.processes
+        self.checkpoints = Checkpoints(run, stage, learner)
+        self.metrics = run.metrics(stage)
+        self.state = TrainingState()
+
+    @property
+    def finished(self) -> bool:
+        return share_done(self.config, self.state) >= 1
+
+    def resume(self) -> None:
+        if (step := self.processes.on_main(self.checkpoints.newest)) is not None:
+            self.state = self.checkpoints.load(step)
+            self.processes.wait()
+            self.processes.on_main(lambda: self.checkpoints.publish(self.state))
+            if self.processes.is_main:
+                doing = "has finished at" if self.finished else "resumes from"
+                log.info("The %s %s step %d.", NOUNS[self.stage], doing, step)
+        self.processes.on_main(lambda: rewind_metrics(self.metrics, self.state.step))
+
+    def train(self, training: Sampler, validation: Sampler | None) -> None:
+        """Train to the end. On a stop signal, save and raise `Stopped`."""
+        config, stop = self.config, threading.Event()
+        batches = prefetch(partial(self.learner.draw, training), self.state.step)
+        held_out = self.learner.draw(validation, 0) if validation else None
+        began, saved_at, note = time.monotonic() - self.state.seconds, self.state.seconds, ""
+        title, done = f"Training the {NOUNS[self.stage]}", share_done(config, self.state)
+        with (
+            on_stop_signal(stop.set),
+            closing(batches),
+            progress(title, 1, done, visible=self.processes.is_main) as report,
+        ):
+            while not self.finished:
+                rate = learning_rate_factor(config, self.state)
+                terms = self.learner.update(next(batches), self.state.step, rate)
+                # Every process must make the same decisions below, so they share one clock.
+                seconds, stopping = self.processes.largest(
+                    [time.monotonic() - began, stop.is_set()]
+                )
+                self.state = TrainingState(step=self.state.step + 1, seconds=seconds)
+                validating = self._due(config.validate_every)
+                if validating or self._due(config.log_every):
+                    note = f"loss {self._log(terms, held_out if validating else None):.4g}"
+                overdue = seconds - saved_at >= 60 * config.checkpoint_minutes
+                if stopping or overdue or self._due(config.checkpoint_every, config.snapshot_every):
+                    self._finite(terms)
+                    self._write(lambda: self.checkpoints.save(self.state))
+                    saved_at = seconds
+                report(min(1, share_done(config, self.state)), f"step {self.state.step}  {note}")
+                if stopping:
+                    raise Stopped(f"Saved at step {self.state.step}.")
+        if stop.is_set():
+            raise Stopped(f"Saved at step {self.state.step}.")
+
+    def _due(self, *intervals: int) -> bool:
+        return self.finished or any(self.state.step % interval == 0 for interval in intervals)
+
+    def _log(self, terms: dict[str, Tensor], held_out: list[Batch] | None) -> float:
+        line = {**self.state.model_dump(), **self._finite(terms)}
+        if held_out:
+            scores = self.learner.average(self.learner.validate(held_out, self.state.step - 1))
+            line |= {f"validation/{name}": value for name, value in scores.items()}
+        self._write(lambda: append_metrics(self.metrics, line))
+        return float(line["loss"])
+
+    def _finite(self, terms: dict[str, Tensor]) -> dict[str, float]:
+        values = self.learner.average(terms)
+        if not math.isfinite(values["loss"]):
+            raise self._diverged()
+        return values
+
+    def _write(self, write: Callable[[], None]) -> None:
+        def attempt() -> None:
+            try:
+                write()
+            except FloatingPointError:
+                raise self._diverged() from None
+            except OSError as error:
+                raise UserError(
+                    f"Could not write to {self.metrics.parent} at step {self.state.step}: "
+                    f"{error.strerror}. {self.checkpoints.fallback()} Free some space, then run "
+                    "the command again."
+                ) from error
+
+        self.processes.on_main(attempt)
+
+    def _diverged(self) -> UserError:
+        return UserError(
+            f"The loss or the weights were no longer finite by step {self.state.step}, so they "
+            f"were not saved. {self.checkpoints.fallback()} Resume with --set "
+            f"{self.stage}.precision=fp32, or start a new run with a lower learning rate."
+        )

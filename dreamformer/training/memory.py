@@ -1,0 +1,40 @@
+"""Sizes that cannot fit get a message, not a crash."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import nn
+
+from dreamformer_schemas.base import UserError
+from dreamformer_schemas.parts import AlgorithmConfig
+
+BYTES_PER_PARAMETER = 16  # the weight, its gradient and Adam's two moments
+
+
+def refuse_oversized(build: Callable[[], nn.Module]) -> None:
+    """Count a model's parameters without allocating them."""
+    with torch.device("meta"):
+        parameters = sum(parameter.numel() for parameter in build().parameters())
+    need = parameters * BYTES_PER_PARAMETER
+    have = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if need > have:
+        raise UserError(
+            f"The recipe has {parameters:,} parameters, which need {need / 1e9:,.0f} GB to train; "
+            f"this machine has {have / 1e9:.0f} GB. Lower its widths or its layers."
+        )
+
+
+@contextmanager
+def explaining_out_of_memory(config: AlgorithmConfig) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        from_cpu = "can't allocate memory" in str(error)  # its allocator has no error of its own
+        if not (from_cpu or isinstance(error, MemoryError | torch.OutOfMemoryError)):
+            raise
+        raise UserError(
+            f"Out of memory with {config.kind}.batch_size = {config.batch_size}. The same batch "
+            f"takes half as much with --set {config.kind}.accumulate={2 * config.accumulate}."
+        ) from error

@@ -1,0 +1,80 @@
+"""The processes that train together: one, or those that `torchrun` started."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypeVar, cast
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from dreamformer.devices import pick_device
+from dreamformer_schemas.base import UserError
+
+Result = TypeVar("Result")
+
+TIMEOUT = timedelta(hours=6)  # the others wait while the main process collects play
+
+
+@dataclass(frozen=True)
+class Processes:
+    device: torch.device
+    rank: int = 0
+    count: int = 1
+
+    @property
+    def is_main(self) -> bool:
+        return self.rank == 0
+
+    def wait(self) -> None:
+        self.largest([0])
+
+    def largest(self, values: Sequence[float]) -> list[float]:
+        """Each value's maximum over the processes. It goes by the CPU, so no GPU has to wait."""
+        tensor = torch.tensor(values, dtype=torch.float64)
+        if self.count > 1:
+            dist.all_reduce(tensor, dist.ReduceOp.MAX)
+        return tensor.tolist()
+
+    def gather(self, tensor: Tensor) -> Tensor:
+        """Every process's tensor, joined along the first axis in the order of their ranks."""
+        if self.count == 1:
+            return tensor
+        parts = [torch.empty_like(tensor) for _ in range(self.count)]
+        dist.all_gather(parts, tensor.contiguous())
+        return torch.cat(parts)
+
+    def on_main(self, work: Callable[[], Result]) -> Result:
+        """Do `work` once. Every process gets its result, or its error."""
+        if self.count == 1:
+            return work()
+        outcome: list[Any] = [None, None]
+        if self.is_main:
+            try:
+                outcome[0] = work()
+            except (UserError, OSError) as error:
+                outcome[1] = str(error)
+        dist.broadcast_object_list(outcome, device=torch.device("cpu"))
+        if outcome[1] is not None:
+            raise UserError(outcome[1])
+        return cast(Result, outcome[0])
+
+
+@contextmanager
+def join_processes(device_name: str) -> Iterator[Processes]:
+    device = pick_device(device_name)
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield Processes(device)
+        return
+    if device.type == "cuda":
+        device = pick_device(f"cuda:{os.environ['LOCAL_RANK']}")
+        torch.cuda.set_device(device)
+    backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+    dist.init_process_group(backend, timeout=TIMEOUT)
+    try:
+        yield Processes(device, dist.get_rank(), dist.get_world_size())
+    finally:
+        dist.destroy_process_group()

@@ -1,0 +1,117 @@
+"""What a `train` command runs under. A stage with saved work keeps its settings and its data."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dreamformer.recipes import DEFAULT_RECIPE, differences, load_recipe, override
+from dreamformer.run import MANIFEST, RECIPE, REPORT, WEIGHTS, Run
+from dreamformer_schemas.base import UserError
+from dreamformer_schemas.recipe import Recipe
+from dreamformer_schemas.run import DataRecord, RunManifest, StageName
+
+SECTIONS: dict[StageName, tuple[str, ...]] = {
+    "wm": ("collect", "tokenizer", "sequence_model", "wm"),
+    "agent": ("language", "reward", "agent"),
+}
+
+
+@dataclass(frozen=True)
+class RecipeChoice:
+    """What the user says about the recipe. Whatever is left out is inherited from the run."""
+
+    recipe: str | None = None
+    overrides: Sequence[str] = ()
+    steps: int | None = None
+    minutes: float | None = None
+    seed: int | None = None
+
+    def assignments(self, stage: StageName, seeded: Sequence[str]) -> list[str]:
+        changes = list(self.overrides)
+        if self.steps is not None or self.minutes is not None:
+            changes += [f"{stage}.steps={self.steps or 0}", f"{stage}.minutes={self.minutes or 0}"]
+        if self.seed is not None:
+            changes += [f"{section}.seed={self.seed}" for section in seeded]
+        return changes
+
+
+def choose_recipe(path: Path, stage: StageName, choice: RecipeChoice, has_data: bool) -> Run:
+    """The run as this command would leave it. Nothing is written."""
+    if stage == "wm" and not Run.exists(path):
+        return _new_run(path, choice, has_data)
+    run = Run.open(path)
+    manifest, base = run.manifest, run.recipe
+    if choice.recipe is not None:
+        named = load_recipe(choice.recipe)
+        if _manifest(choice.recipe, named).recipe_digest != manifest.recipe_digest:
+            base = named
+            manifest = manifest if run.has_work("wm") else _manifest(choice.recipe, named)
+    recipe = override(base, choice.assignments(stage, [stage]))
+    for done, sections in SECTIONS.items():
+        if run.has_work(done):
+            _refuse_changes(run, recipe, sections)
+            if done != stage:  # its length, too, is for its own command to change
+                recipe = recipe.model_copy(update={done: getattr(run.recipe, done)})
+    return Run(path, manifest, recipe)
+
+
+def refuse_other_data(run: Run, stage: StageName, new: DataRecord) -> None:
+    if run.has_work(stage) and (own := run.stage(stage)):
+        keys = {"fingerprint", "training_frames", "spec", "origin"}
+        if own.data.scenes is not None:  # unknown scenes may be stated late
+            keys.add("scenes")
+        old, problem = own.data, f"{run.path} was trained on other data:"
+    elif stage == "agent":
+        keys = {"spec", "origin"}
+        old, problem = run.trained("wm").data, f"This data does not fit the model of {run.path}:"
+    else:
+        return
+    before, after = (record.model_dump(mode="json", include=keys) for record in (old, new))
+    _refuse(problem, differences(before, after), "Leave out --data and --split to use the run's")
+
+
+def _new_run(path: Path, choice: RecipeChoice, has_data: bool) -> Run:
+    if has_data and choice.recipe is None:
+        raise UserError(
+            "A new run on your own --data must name its recipe: --recipe paper for the paper's "
+            "model, or see `dreamformer plugins` for the others."
+        )
+    taken = [name for name in (RECIPE, REPORT, *SECTIONS) if (path / name).exists()]
+    died_while_starting = (path / MANIFEST).exists() and not (path / "wm" / WEIGHTS).exists()
+    if taken and not died_while_starting:
+        raise UserError(
+            f"{path} is not a run, but already holds {', '.join(taken)}. Use another --run."
+        )
+    name = choice.recipe or DEFAULT_RECIPE
+    base = load_recipe(name)
+    recipe = override(base, choice.assignments("wm", ["collect", *SECTIONS]))
+    return Run(path, _manifest(name, base), recipe)
+
+
+def _manifest(name: str, recipe: Recipe) -> RunManifest:
+    content = json.dumps(recipe.model_dump(mode="json"), sort_keys=True).encode()
+    return RunManifest(recipe=Path(name).stem, recipe_digest=hashlib.sha256(content).hexdigest())
+
+
+def _refuse_changes(run: Run, recipe: Recipe, sections: Sequence[str]) -> None:
+    parts = run.recipe.parts()
+    free = {f"{key}.{name}" for key, part in parts.items() for name in part.adjustable}
+    before, after = (r.model_dump(mode="json", include=set(sections)) for r in (run.recipe, recipe))
+    changes = {
+        key: pair
+        for key, pair in differences(before, after).items()
+        if ".".join(key.split(".")[:2]) not in free
+    }
+    _refuse(f"{run.path} was trained with other settings:", changes, "Leave these changes out")
+
+
+def _refuse(problem: str, changes: dict[str, tuple[Any, Any]], remedy: str) -> None:
+    lines = [
+        f"  {key}: {json.dumps(old)} in the run, {json.dumps(new)} now"
+        for key, (old, new) in changes.items()
+    ]
+    if lines:
+        raise UserError("\n".join([problem, *lines, f"{remedy}, or use another --run."]))

@@ -1,0 +1,142 @@
+"""Dream Imitation: Eq. 8 and 9, by backpropagation through the frozen dynamics."""
+
+from copy import deepcopy
+
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from dreamformer import registry
+from dreamformer.data.latents import CODE
+from dreamformer.interfaces.algorithm import AgentAlgorithm, AgentSetup, Batch, Sampler, Step
+from dreamformer.interfaces.data_source import DataSource
+from dreamformer.interfaces.losses import Losses
+from dreamformer.interfaces.reward import Reward
+from dreamformer.interfaces.sequence_model import States
+from dreamformer.interfaces.tokenizer import Latent
+from dreamformer.nn import categorical
+from dreamformer.nn.noise import Noise
+from dreamformer_plugins.dream_imitation.agent import Agent
+from dreamformer_plugins.dream_imitation.config import ActorCriticConfig
+from dreamformer_plugins.dream_imitation.demonstrations import Demonstrations
+from dreamformer_plugins.dream_imitation.plans import balanced_kl, contrastive_loss
+from dreamformer_plugins.dream_imitation.policy import AgentPolicy
+from dreamformer_plugins.dream_imitation.reward import lambda_returns
+from dreamformer_schemas.data import ACTION, Subset
+
+
+class ActorCritic(AgentAlgorithm):
+    model: Agent
+
+    def __init__(self, config: ActorCriticConfig, setup: AgentSetup) -> None:
+        super().__init__()
+        self.config, self.setup = config, setup
+        state = setup.recipe.state(setup.spec)
+        self.model = Agent(config, state.h + state.z, setup.recipe.language.width, setup.spec)
+        self.target = deepcopy(self.model.critic).requires_grad_(False)
+        self.reward: Reward = registry.build(setup.recipe.reward)
+
+    def forward(self, batch: Batch, step: Step) -> Losses:
+        config, agent = self.config, self.model
+        observed, context = self.observe(batch, step.noise)
+        expert = observed.between(context).features()
+        codes = agent.state_code(expert)
+        spoken = agent.language_goal(batch["sentence"])
+        goal = torch.where(batch["has_sentence"][:, None], spoken, agent.visual_goal(codes[:, -1]))
+
+        summary = agent.plans.summarise(codes)
+        recognised, proposed = (
+            agent.plans.recognise(summary),
+            agent.plans.propose(codes[:, 0], goal),
+        )
+        condition = torch.cat([goal, categorical.sample(recognised, step.noise)], dim=-1)
+        pairs = step.whole("pairs", agent.alignment(summary, spoken))
+        aligned, scale = step.whole("aligned", batch["aligned"]), agent.alignment.log_scale.exp()
+        terms = {
+            "plan_kl": balanced_kl(recognised, proposed, config.plan.kl_balance),
+            "contrastive": contrastive_loss(pairs, aligned, scale),
+        }
+        total = config.plan.kl_weight * terms["plan_kl"]
+        total = total + config.contrastive_weight * terms["contrastive"]
+
+        if config.return_weight and step.number >= config.warm_start_steps:
+            terms |= self.imagine(observed, context, condition, step.noise)
+            total = total - config.return_weight * terms["return"] + terms["critic"]  # Eq. 9, 8
+        if config.cloning_weight:
+            terms["cloning"] = self.clone(expert, condition, batch)
+            total = total + config.cloning_weight * terms["cloning"]
+        return Losses(total, terms)
+
+    @torch.no_grad()
+    def observe(self, batch: Batch, noise: Noise) -> tuple[States, int]:
+        """The expert's states, and how many of them are context."""
+        world_model, code = self.setup.world_model, batch[CODE]
+        context = code.shape[1] - self.config.horizon
+        # Padding repeats the last state, so it repeats that frame's draw as well.
+        frames = torch.arange(code.shape[1], device=code.device)
+        source = frames.minimum(context + batch["length"][:, None] - 1)
+        rows = torch.arange(len(code), device=code.device)[:, None]
+        z = world_model.tokenizer.sample(code, noise).z[rows, source]
+        return world_model.dynamics.observe(Latent(code, z), batch[ACTION]), context
+
+    def imagine(
+        self, observed: States, context: int, condition: Tensor, noise: Noise
+    ) -> dict[str, Tensor]:
+        config, agent = self.config, self.model
+        projected = agent.actor.project(condition)
+
+        def act(state: States, _: int) -> Tensor:
+            action = agent.act(state.features(), projected, noise)
+            return agent.round_binary(action) if config.sign_binary_actions else action
+
+        dynamics = self.setup.world_model.dynamics
+        imagined = dynamics.imagine(observed, context, act, config.horizon - 1, noise)
+        rewards = self.reward(imagined.between(1), observed.between(context + 1))
+        states = imagined.features()
+        targets = self.target.value(states[:, 1:], condition)
+        returns = lambda_returns(rewards, targets, config.discount, config.td_lambda)
+        values = agent.critic.value(states[:, :-1].detach(), condition.detach())
+        # Means over time, as Eq. 9 has the KL and contrastive terms inside its sum.
+        return {
+            "reward": rewards.mean(),
+            "return": returns.mean(),
+            "critic": (values - returns.detach()).square().mean() / 2,
+        }
+
+    def clone(self, expert: Tensor, condition: Tensor, batch: Batch) -> Tensor:
+        """L1 on the expert's actions, and cross-entropy on the binary ones. Padding is left out."""
+        agent, steps = self.model, self.config.horizon - 1
+        actions = batch[ACTION][:, -steps:]
+        mean, _ = agent.gaussian(expert[:, :-1], agent.actor.project(condition))
+        errors = (mean.tanh() - actions).abs()
+        errors = torch.where(agent.binary, softplus(-2 * mean * actions), errors).mean(-1)
+        real = torch.arange(steps, device=errors.device) < batch["length"][:, None] - 1
+        return ((errors * real).sum(1) / real.sum(1)).mean()
+
+    def share(self, batch: Batch, step: Step) -> Batch:
+        agent = self.model
+        observed, context = self.observe(batch, step.noise)
+        summary = agent.plans.summarise(agent.state_code(observed.between(context).features()))
+        pairs = agent.alignment(summary, agent.language_goal(batch["sentence"]))
+        return {"pairs": pairs, "aligned": batch["aligned"]}
+
+    def after_update(self, updates: int) -> None:
+        if updates % self.config.target_interval == 0:
+            pairs = zip(self.target.parameters(), self.model.critic.parameters(), strict=True)
+            for target, source in pairs:
+                target.lerp_(source.detach(), self.config.target_rate)
+
+    def optimizers(self) -> dict[str, torch.optim.Optimizer]:
+        config, fused = self.config, self.config.fused_optimizer
+        rest = [p for name, p in self.model.named_parameters() if not name.startswith("critic.")]
+        critic = self.model.critic.parameters()
+        return {
+            "actor": torch.optim.Adam(rest, config.actor_learning_rate, fused=fused),
+            "critic": torch.optim.AdamW(critic, config.critic_learning_rate, eps=1e-5, fused=fused),
+        }
+
+    def sampler(self, data: DataSource, subset: Subset) -> Sampler:
+        return Demonstrations(self.config, data, subset, self.setup.language)
+
+    def policy(self) -> AgentPolicy:
+        return AgentPolicy(self.config, self.model, self.setup)

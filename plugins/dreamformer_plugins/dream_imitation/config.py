@@ -1,0 +1,139 @@
+from typing import Literal, Self
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from dreamformer_schemas.base import Schema, UserError
+from dreamformer_schemas.parts import (
+    AgentAlgorithmConfig,
+    Depth,
+    Probability,
+    RewardConfig,
+    StateSpec,
+    Width,
+)
+
+
+class DreamImitationRewardConfig(RewardConfig):
+    """Eq. 1: the dot product of two states, over the larger of their squared norms."""
+
+    compares: Literal["both", "h", "z"] = "both"
+    """The part of the state s = {h, z} that is compared."""
+
+
+class Layers(Schema):
+    width: Width
+    depth: Depth
+
+
+class PlanSettings(Schema):
+    categories: Width = 32
+    classes: int = Field(32, ge=2, le=65_536)
+    proposer: Layers = Layers(width=2048, depth=4)
+    blocks: Depth = 2
+    """Of the recogniser's Transformer, as are the next three."""
+    heads: Width = 8
+    feed_forward: Width = 2048
+    dropout: float = Field(0.1, ge=0, lt=1)
+    features: Width = 4096
+    """The recogniser's summary of a window."""
+    kl_weight: NonNegativeFloat = 0.1
+    """alpha_1."""
+    kl_balance: Probability = 0.8
+    """The share of the KL's gradient that goes to the proposer."""
+
+
+class InferenceSettings(Schema):
+    replan_every: PositiveInt = 30
+    sample_actions: bool = True
+    """Otherwise the actor gives the tanh of its mean."""
+    keep_history: bool = False
+    """Keep the context from one instruction to the next. CALVIN's protocol does not."""
+
+
+class ActorCriticConfig(AgentAlgorithmConfig):
+    """A latent-plan actor and a lambda-return critic, trained through the frozen dynamics."""
+
+    adjustable = AgentAlgorithmConfig.adjustable | {"inference"}
+
+    steps: NonNegativeInt = 200_000
+    batch_size: Width = 512
+    horizon: int = Field(32, ge=2)
+    """H: the states of a rollout, the first of which is the expert's."""
+    shortest_window: int = Field(20, ge=2)
+    """An expert window has between this many and H frames, and is padded to H."""
+    context: NonNegativeInt = 16
+    """C: the real steps before a rollout, and before each action at inference."""
+    short_context_share: Probability = 0.5
+    """The share of batches with a shorter context, as the agent has after each reset."""
+    language_share: float = Field(0.5, gt=0, le=1)
+    """The share of windows whose goal is a sentence; for the rest it is their last state."""
+
+    state_features: Width = 1024
+    state_code: Width = 128
+    """The width to which a state is reduced for the goal and plan modules."""
+    goal_size: Width = 32
+    goal_encoder: Layers = Layers(width=2048, depth=2)
+    plan: PlanSettings = PlanSettings()
+    actor: Layers = Layers(width=256, depth=8)
+    critic: Layers = Layers(width=1024, depth=8)
+    log_std: tuple[float, float] = (-5, 2)
+    """The range of the actor's log standard deviation."""
+    sign_binary_actions: bool = False
+    """In imagination, round a gripper's action to -1 or +1, with a straight-through gradient."""
+
+    discount: Probability = 0.995
+    td_lambda: Probability = 0.95
+    return_weight: NonNegativeFloat = 1
+    contrastive_weight: NonNegativeFloat = 3
+    """alpha_2."""
+    contrastive_starts: PositiveInt = 8
+    """The contrastive loss uses the windows that begin at a label's last so many positions."""
+    cloning_weight: NonNegativeFloat = 0
+    """Not in the paper: a cloning loss on the expert's own states."""
+    warm_start_steps: NonNegativeInt = 0
+    """Not in the paper: updates with no rollouts, in which only cloning trains the actor."""
+    actor_learning_rate: PositiveFloat = 2e-4
+    critic_learning_rate: PositiveFloat = 3e-4
+    target_interval: PositiveInt = 100
+    target_rate: float = Field(1, gt=0, le=1)
+    """How far the target critic moves toward the critic, once in each interval."""
+
+    inference: InferenceSettings = InferenceSettings()
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.shortest_window > self.horizon:
+            raise ValueError(
+                f"shortest_window = {self.shortest_window} exceeds horizon = {self.horizon}; "
+                "lower it too"
+            )
+        if self.state_code % self.plan.heads:
+            raise ValueError(
+                f"plan.heads = {self.plan.heads} does not divide state_code = {self.state_code}; "
+                f"make state_code a multiple of {self.plan.heads}"
+            )
+        if self.warm_start_steps and not self.cloning_weight:
+            raise ValueError("warm_start_steps needs a cloning_weight above 0")
+        if self.log_std[0] > self.log_std[1]:
+            raise ValueError("log_std is [lowest, highest]; swap them")
+        return self
+
+    def check(self, state: StateSpec, frames: int, model: str) -> None:
+        if not state.differentiable:
+            raise UserError(
+                f"{self.name} needs differentiable rollouts, and {model} has none. Choose another "
+                "agent.name or sequence_model.name."
+            )
+        if self.context + self.horizon > frames:
+            raise UserError(
+                f"agent.context + agent.horizon = {self.context} + {self.horizon} is beyond the "
+                f"{frames} frames that the world model trains on (wm.sequence_length). Lower one "
+                "of them, or train a world model on longer sequences."
+            )

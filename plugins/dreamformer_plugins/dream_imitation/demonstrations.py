@@ -1,0 +1,80 @@
+"""Batches of expert windows: first those whose goal is a sentence, then those with none."""
+
+from math import ceil
+
+import numpy as np
+import torch
+
+from dreamformer.data.latents import CODE
+from dreamformer.data.windows import NoWindows, Spans
+from dreamformer.interfaces.algorithm import Batch
+from dreamformer.interfaces.data_source import DataSource, Frames
+from dreamformer.interfaces.language_encoder import LanguageEncoder
+from dreamformer.nn.noise import Shard
+from dreamformer_plugins.dream_imitation.config import ActorCriticConfig
+from dreamformer_schemas.data import ACTION, Subset
+
+
+class Demonstrations:
+    """A batch has one context length c, and T = c + H frames in each of its B rows.
+
+    code (B, T, N, width) and action (B, T - 1, A): the context, the window and its padding.
+    length (B,): the frames of the window that are real.
+    sentence (B, language width) and has_sentence (B,).
+    aligned (B,): whether the window shows the end of what its sentence describes.
+    """
+
+    def __init__(
+        self, config: ActorCriticConfig, data: DataSource, subset: Subset, language: LanguageEncoder
+    ) -> None:
+        self.config, self.data = config, data
+        self.episodes = Spans.of_episodes(data.index, subset)
+        self.labels, texts = Spans.of_labels(data.index, subset)
+        if not texts:
+            raise NoWindows(
+                f"The {subset} data has no labels, and an agent needs sentences. `dreamformer data "
+                "info` shows what was found."
+            )
+        if not self.labels.count(config.shortest_window, config.context):
+            raise NoWindows(
+                f"No {subset} label has agent.shortest_window = {config.shortest_window} frames "
+                f"with agent.context = {config.context} more before them. Lower one of these."
+            )
+        sentences, self.sentence_of = np.unique(texts, return_inverse=True)
+        self.embeddings = language.embed(sentences.tolist())
+
+    def __call__(self, rng: np.random.Generator, shard: Shard) -> Batch:
+        config, size = self.config, self.config.batch_size
+        shortest, context = config.shortest_window, config.context
+        if context and rng.random() < config.short_context_share:
+            context = int(rng.integers(context))
+        spoken = ceil(size * config.language_share)
+        labels, label_starts = self.labels.draw(rng, spoken, shortest, context)
+        episodes, play_starts = self.episodes.draw(rng, size - spoken, shortest, context)
+        starts = np.concatenate([label_starts, play_starts])
+        room = np.concatenate([self.labels.stops[labels], self.episodes.stops[episodes]]) - starts
+        lengths = rng.integers(shortest, np.minimum(room, config.horizon), endpoint=True)
+        has_sentence = np.arange(size) < spoken
+        sentences = np.pad(self.sentence_of[labels], (0, size - spoken))
+
+        rows = zip(starts[shard.rows].tolist(), lengths[shard.rows].tolist(), strict=True)
+        windows = [self._padded(start, length, context) for start, length in rows]
+        arrays = {name: np.stack([window[name] for window in windows]) for name in (CODE, ACTION)}
+        arrays["length"] = lengths[shard.rows]
+        arrays["has_sentence"] = has_sentence[shard.rows]
+        aligned = has_sentence & (room - shortest < config.contrastive_starts)
+        arrays["aligned"] = aligned[shard.rows]
+        batch = {name: torch.from_numpy(values) for name, values in arrays.items()}
+        return batch | {"sentence": self.embeddings[sentences[shard.rows]]}
+
+    def _padded(self, start: int, length: int, context: int) -> Frames:
+        """After its last frame a window stands still: no motion, and the gripper as it was."""
+        frames = self.data.read(start - context, start + length, (CODE, ACTION))
+        codes, actions = frames[CODE], frames[ACTION][:-1]
+        if missing := self.config.horizon - length:
+            binary = list(self.data.index.spec.binary_actions)
+            still = np.zeros((missing, actions.shape[1]), np.float32)
+            still[:, binary] = actions[-1, binary]
+            codes = np.concatenate([codes, codes[-1:].repeat(missing, axis=0)])
+            actions = np.concatenate([actions, still])
+        return {CODE: codes, ACTION: actions}

@@ -1,0 +1,116 @@
+"""Inference (section IV-E): the agent acts on a sliding window of real observations."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dreamformer.images import resize
+from dreamformer.interfaces.algorithm import AgentSetup
+from dreamformer.interfaces.policy import Action, Goal, Observation, Policy
+from dreamformer.interfaces.tokenizer import Latent
+from dreamformer.nn import categorical
+from dreamformer.nn.noise import JoinedNoise, Noise
+from dreamformer_plugins.dream_imitation.agent import Agent
+from dreamformer_plugins.dream_imitation.config import ActorCriticConfig
+from dreamformer_schemas.base import UserError
+
+
+@dataclass(frozen=True)
+class Past:
+    """One real step, without batch or time axes."""
+
+    code: Tensor
+    z: Tensor
+    action: Tensor
+
+
+@dataclass(frozen=True)
+class Carry:
+    noise: Noise
+    history: tuple[Past, ...] = ()
+    goal: Tensor | None = None  # (1, goal)
+    projected: Tensor | None = None  # the goal and the plan, as the actor takes them
+    steps: int = 0  # under this instruction
+
+
+class AgentPolicy(Policy[Carry]):
+    """Acts on the posterior z; Fig. 2(b) shows the prior, which cannot see the current frame.
+
+    The window is computed again at every step. A sliding key-value cache would not be the same,
+    since its keys above the first layer remember frames that have left the window.
+    """
+
+    def __init__(self, config: ActorCriticConfig, agent: Agent, setup: AgentSetup) -> None:
+        self.config, self.agent, self.setup = config, agent, setup
+        self.fields = tuple(setup.spec.cameras)
+        self.keeps_history = config.inference.keep_history
+        self.device = agent.binary.device
+
+    def start(self, seed: int) -> Carry:
+        return Carry(Noise(seed))
+
+    @torch.inference_mode()
+    def instruct(self, goal: Goal, carry: Carry) -> Carry:
+        sentence = self.setup.language.embed([goal.text]).to(self.device)
+        history = carry.history if self.keeps_history else ()
+        return Carry(carry.noise, history, self.agent.language_goal(sentence))
+
+    def act(self, observation: Observation, carry: Carry) -> tuple[Action, Carry]:
+        return self.act_batch([observation], [carry])[0]
+
+    @torch.inference_mode()
+    def act_batch(
+        self, observations: Sequence[Observation], carries: Sequence[Carry]
+    ) -> list[tuple[Action, Carry]]:
+        tokenizer, context = self.setup.world_model.tokenizer, self.config.context
+        noise = JoinedNoise([carry.noise for carry in carries], self.device)
+        now = tokenizer.sample(tokenizer.encode(self._views(observations)), noise)
+        states = self._states(now, carries)
+        plans = [self._plan(state, carry) for state, carry in zip(states, carries, strict=True)]
+        sampling = noise if self.config.inference.sample_actions else None
+        actions = self.agent.round_binary(self.agent.act(states, torch.cat(plans), sampling))[:, 0]
+        following = []
+        for row, (carry, plan) in enumerate(zip(carries, plans, strict=True)):
+            history = (*carry.history, Past(now.code[row, 0], now.z[row, 0], actions[row]))
+            history = history[-context:] if context else ()
+            following.append(replace(carry, history=history, projected=plan, steps=carry.steps + 1))
+        return list(zip(actions.cpu().numpy().copy(), following, strict=True))
+
+    def _views(self, observations: Sequence[Observation]) -> dict[str, Tensor]:
+        views = {}
+        for name, size in self.setup.spec.cameras.items():
+            frames = np.stack([resize(observation[name], size) for observation in observations])
+            views[name] = torch.from_numpy(frames).to(self.device).unsqueeze(1)
+        return views
+
+    def _states(self, now: Latent, carries: Sequence[Carry]) -> Tensor:
+        """(B, 1, state). Rows whose histories are equally long share a pass."""
+        lengths = [len(carry.history) for carry in carries]
+        states: dict[int, Tensor] = {}
+        order = sorted(range(len(carries)), key=lengths.__getitem__)
+        for length, group in groupby(order, key=lengths.__getitem__):
+            rows = list(group)
+            still = now.z.new_zeros(self.setup.spec.action_size)  # follows the frame, so is unused
+            windows = [
+                (*carries[r].history, Past(now.code[r, 0], now.z[r, 0], still)) for r in rows
+            ]
+            code, z, actions = (
+                torch.stack([torch.stack([getattr(step, name) for step in w]) for w in windows])
+                for name in ("code", "z", "action")
+            )
+            observed = self.setup.world_model.dynamics.observe(Latent(code, z), actions[:, :-1])
+            states |= zip(rows, observed.between(length).features(), strict=True)
+        return torch.stack([states[row] for row in range(len(carries))])
+
+    def _plan(self, state: Tensor, carry: Carry) -> Tensor:
+        if carry.goal is None:
+            raise UserError("The policy has no instruction. Call `instruct` before `act`.")
+        if carry.projected is not None and carry.steps % self.config.inference.replan_every:
+            return carry.projected
+        proposed = self.agent.plans.propose(self.agent.state_code(state), carry.goal)
+        plan = categorical.sample(proposed, JoinedNoise([carry.noise], self.device))
+        return self.agent.actor.project(torch.cat([carry.goal, plan], dim=-1))

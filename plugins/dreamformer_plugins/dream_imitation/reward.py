@@ -1,0 +1,35 @@
+"""The intrinsic reward (Eq. 1), and the returns made of it."""
+
+import torch
+from torch import Tensor
+
+from dreamformer.interfaces.reward import Reward
+from dreamformer.interfaces.sequence_model import States
+from dreamformer_plugins.dream_imitation.config import DreamImitationRewardConfig
+
+
+class IntrinsicReward(Reward):
+    def __init__(self, config: DreamImitationRewardConfig) -> None:
+        self.compares = config.compares
+
+    def __call__(self, imagined: States, expert: States) -> Tensor:
+        ours, theirs = self._compared(imagined), self._compared(expert)
+        larger = torch.maximum(ours.square().sum(-1), theirs.square().sum(-1))
+        return (ours * theirs).sum(-1) / larger.clamp(min=1e-12)
+
+    def _compared(self, states: States) -> Tensor:
+        if self.compares == "both":
+            return states.features().float()
+        return (states.h if self.compares == "h" else states.z.flatten(2)).float()
+
+
+def lambda_returns(rewards: Tensor, values: Tensor, discount: float, td_lambda: float) -> Tensor:
+    """V^lambda of each state but the last.
+
+    `rewards` and `values` (B, H - 1) are those of the state that each step arrives in.
+    """
+    immediate = rewards + discount * (1 - td_lambda) * values
+    returns = [values[:, -1]]
+    for step in reversed(immediate.unbind(1)):
+        returns.append(step + discount * td_lambda * returns[-1])
+    return torch.stack(returns[:0:-1], dim=1)

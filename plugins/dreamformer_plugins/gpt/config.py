@@ -1,0 +1,72 @@
+from math import cos, pi
+from typing import Literal, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
+
+from dreamformer_schemas.base import UserError
+from dreamformer_schemas.cost import RolloutDesign
+from dreamformer_schemas.parts import Depth, LatentSpec, SequenceModelConfig, StateSpec, Width
+
+Ramp = tuple[NonNegativeFloat, NonNegativeFloat]
+
+
+class GPTConfig(SequenceModelConfig):
+    """A causal Transformer over one fused state-action token for each step."""
+
+    adjustable = frozenset({"cache", "compile"})
+
+    width: Width = 768
+    blocks: Depth = 5
+    heads: Width = 12
+    expansion: Depth = 2
+    """The feed-forward layer's width, as a multiple of `width`."""
+    dropout: float = Field(0.1, ge=0, lt=1)
+    positions: Literal["learned", "rotary"] = "learned"
+    unimix: float = Field(0.01, ge=0, lt=1)
+    """The share of the uniform distribution in the prior."""
+    free_nats: NonNegativeFloat = 1
+    representation_weight: Ramp = (0.1, 0.5)
+    """beta_3, at the start and at the end of the ramp."""
+    dynamics_weight: Ramp = (1.0, 2.0)
+    """beta_4, likewise."""
+    ramp_steps: PositiveInt = 250_000
+    cache: Literal["preallocated", "concatenated"] = "preallocated"
+    """The key-value cache of a rollout. The second is the plain reference."""
+    compile: bool = False
+    """Run a rollout's layers under `torch.compile`."""
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        unit = 2 if self.positions == "rotary" else 1  # rotations take channels in pairs
+        if self.width % (self.heads * unit):
+            raise ValueError(
+                f"heads = {self.heads} does not divide width = {self.width}"
+                f"{' into even parts' * (unit - 1)}; make width a multiple of {self.heads * unit}"
+            )
+        return self
+
+    def plain(self) -> Self:
+        return self.model_copy(update={"cache": "concatenated", "compile": False})
+
+    def kl_weights(self, step: int) -> tuple[float, float]:
+        """beta_3 and beta_4 on their cosine ramp."""
+        share = (1 - cos(pi * min(step / self.ramp_steps, 1))) / 2
+        (a, b), (c, d) = self.representation_weight, self.dynamics_weight
+        return a + (b - a) * share, c + (d - c) * share
+
+    def state(self, latent: LatentSpec, frames: int) -> StateSpec:
+        if latent.tokens != 1 or latent.classes is None:
+            raise UserError(
+                f"{self.name} needs one categorical token for each frame, and the tokenizer gives "
+                f"{latent.tokens} {'categorical' if latent.classes else 'continuous'}. Choose "
+                "another tokenizer.name or sequence_model.name."
+            )
+        return StateSpec(h=self.width, z=latent.width, differentiable=True)
+
+    def design(self) -> RolloutDesign:
+        return RolloutDesign(
+            method="DreamFormer",
+            tokenizer="Categorical VAE",
+            tokens_per_frame=1,
+            passes_per_frame=1,
+        )

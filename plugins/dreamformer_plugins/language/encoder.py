@@ -1,0 +1,41 @@
+"""Sentences are always embedded from their text: a data set's own embeddings are of other models."""
+
+import hashlib
+from collections.abc import Sequence
+
+import torch
+from sentence_transformers import SentenceTransformer
+from torch import Tensor
+from transformers.utils.logging import disable_progress_bar
+
+from dreamformer.interfaces.language_encoder import LanguageEncoder
+from dreamformer.pretrained import locate
+from dreamformer.weights import tensor_digest
+from dreamformer_plugins.language.config import SentenceTransformerConfig
+from dreamformer_schemas.base import UserError
+
+
+class SentenceEncoder(LanguageEncoder):
+    def __init__(self, config: SentenceTransformerConfig) -> None:
+        disable_progress_bar()
+        folder = locate(config.model)
+        try:
+            self.model = SentenceTransformer(str(folder), device="cpu", local_files_only=True)
+        except Exception as error:  # each file of a model has a loader with errors of its own
+            raise UserError(
+                f"language.model: {folder} is not a sentence-transformers model ({error})."
+            ) from error
+        if (width := self.embed(["."]).shape[1]) != config.width:
+            raise UserError(
+                f"{config.model} gives embeddings of width {width}. Set language.width = {width}."
+            )
+
+    def embed(self, sentences: Sequence[str]) -> Tensor:
+        with torch.autocast("cpu", enabled=False):
+            return torch.from_numpy(self.model.encode(list(sentences), show_progress_bar=False))
+
+    def fingerprint(self) -> str:
+        # By value, since the names of a model's tensors vary with the library's version.
+        weights = sorted(tensor_digest({"": weight}) for weight in self.model.parameters())
+        words = sorted(self.model.tokenizer.get_vocab().items())
+        return hashlib.sha256(repr((weights, words)).encode()).hexdigest()
