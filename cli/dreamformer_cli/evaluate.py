@@ -1,3 +1,186 @@
+"""`eval` and `rollout`."""
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
+from rich import box
+from rich.console import RenderableType
+from rich.table import Table
+
+from dreamformer_cli.options import (
+    DEFAULT_RUN,
+    DeviceOption,
+    JsonOption,
+    RunOption,
+    SeedOption,
+    SetOption,
+    SimRootOption,
+    SplitOption,
+    WorkersOption,
+)
+from dreamformer_cli.output import show
+from dreamformer_schemas.results import EvalResult
 
 app = typer.Typer()
+
+SimOption = Annotated[
+    str | None,
+    typer.Option("--sim", show_default="the training data's", help="The simulator, by name."),
+]
+RendererOption = Annotated[
+    str | None,
+    typer.Option("--renderer", show_default="the training data's", help="The renderer, by name."),
+]
+CheckpointOption = Annotated[
+    int | None,
+    typer.Option(metavar="STEP", show_default="the latest", help="A snapshot of the weights."),
+]
+
+
+@app.command("eval")
+def eval_command(
+    run: RunOption = DEFAULT_RUN,
+    split: SplitOption = None,
+    sim: SimOption = None,
+    sim_root: SimRootOption = None,
+    renderer: RendererOption = None,
+    policy: Annotated[
+        str | None, typer.Option(help="A registered policy, in place of the run's agent.")
+    ] = None,
+    chains: Annotated[
+        int | None, typer.Option(min=1, show_default="the recipe's", help="How many chains.")
+    ] = None,
+    first_chain: Annotated[int, typer.Option(min=0, help="Where to begin; 500 for tuning.")] = 0,
+    checkpoint: CheckpointOption = None,
+    shard: Annotated[
+        str | None,
+        typer.Option(metavar="I/N", help="Run part I of N. A plain eval gathers the parts."),
+    ] = None,
+    allow_renderer_mismatch: Annotated[
+        bool,
+        typer.Option(
+            "--allow-renderer-mismatch",
+            help="Score even if the simulator's images are unlike the training images.",
+        ),
+    ] = False,
+    overrides: SetOption = None,
+    seed: SeedOption = None,
+    workers: WorkersOption = None,
+    device: DeviceOption = "auto",
+    as_json: JsonOption = False,
+) -> None:
+    """Score a policy on chains of instructions. Running it again resumes it."""
+    from dreamformer.evaluation.evaluate import evaluate
+    from dreamformer.evaluation.folder import Folder
+    from dreamformer.evaluation.protocol import Shard
+
+    result = evaluate(
+        run,
+        simulator=sim,
+        sim_root=sim_root,
+        renderer=renderer,
+        policy=policy,
+        split=split,
+        chains=chains,
+        first_chain=first_chain,
+        seed=seed,
+        checkpoint=checkpoint,
+        overrides=overrides or (),
+        allow_renderer_mismatch=allow_renderer_mismatch,
+        shard=None if shard is None else Shard.parse(shard),
+        workers=workers,
+        device=device,
+    )
+    kept = f"Records and {len(result.videos)} videos" if result.videos else "Records"
+    show(result, as_json, *describe(result), f"{kept}: {Folder.of(run, result).path}")
+    if policy is None:
+        from dreamformer.evaluation.report import write_report
+
+        write_report(run)
+
+
+def describe(result: EvalResult) -> list[RenderableType]:
+    """The score, under the name of the simulator that gave it, and what it may claim."""
+    step = "" if result.training_step is None else f" at step {result.training_step:,}"
+    first, count = result.first_chain, result.chain_count
+    lines: list[RenderableType] = [
+        f"{result.policy}{step}, in the {result.simulator} simulator's scene {result.scene}, "
+        f"chains {first}-{first + count - 1}, "
+        + (f"split {result.split}" if result.split else "claiming no split")
+    ]
+    if not result.complete:
+        lines.append(
+            f"PARTIAL: {len(result.chains)} of {count} chains. A plain eval runs the rest."
+        )
+    table = Table("Tasks in a row", "Chains", "95% interval", box=box.SIMPLE_HEAD)
+    for length, rate in result.chain_sr.items():
+        low, high = result.chain_sr_intervals[length]
+        table.add_row(length, f"{rate:.1%}", f"{low:.1%} to {high:.1%}")
+    low, high = result.avg_seq_len_interval
+    table.add_row(
+        "Average length", f"{result.avg_seq_len:.2f}", f"{low:.2f} to {high:.2f}", style="bold"
+    )
+    lines.append(table)
+    if result.renderer_error is not None:
+        lines.append(
+            f"The {result.renderer} renderer is {result.renderer_error:.1f} of 255 from the "
+            "training images."
+        )
+    if result.standard:
+        return [*lines, "This is a standard score, taken by the official protocol."]
+    return [
+        *lines,
+        "This score is not standard, so do not set it beside published ones:",
+        *(f"  - {reason}" for reason in result.reasons),
+    ]
+
+
+@app.command("rollout")
+def rollout_command(
+    text: Annotated[list[str], typer.Option(help="An instruction. Repeat it for several in turn.")],
+    run: RunOption = DEFAULT_RUN,
+    scene: Annotated[
+        str | None, typer.Option(help="Begin at a random start in this scene.")
+    ] = None,
+    chain: Annotated[
+        int | None, typer.Option(min=0, show_default="0", help="Begin at this chain's start.")
+    ] = None,
+    steps: Annotated[
+        int | None,
+        typer.Option(min=1, show_default="the recipe's", help="Steps for each instruction."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(show_default="RUN/rollouts", help="A new .mp4 file, or a folder."),
+    ] = None,
+    sim: SimOption = None,
+    sim_root: SimRootOption = None,
+    renderer: RendererOption = None,
+    checkpoint: CheckpointOption = None,
+    seed: SeedOption = None,
+    device: DeviceOption = "auto",
+    as_json: JsonOption = False,
+) -> None:
+    """Have the trained policy follow typed instructions, and save the video."""
+    from dreamformer.evaluation.rollout import rollout
+
+    result = rollout(
+        run,
+        text,
+        scene=scene,
+        chain=chain,
+        steps=steps,
+        seed=seed,
+        out=out,
+        simulator=sim,
+        sim_root=sim_root,
+        renderer=renderer,
+        checkpoint=checkpoint,
+        device=device,
+    )
+    lines = [f"In the {result.simulator} simulator's scene {result.scene}:"]
+    for attempt in result.instructions:
+        done = ", ".join(f"{task} at step {step}" for task, step in attempt.tasks_done.items())
+        lines.append(f'  "{attempt.text}": {done or "the success rules saw no task done"}')
+    show(result, as_json, *lines, f"Video: {result.video}")

@@ -4,21 +4,28 @@ A policy that is shown other images than it learned from scores low with no erro
 keeps a few frames with their states, and evaluation renders those states again and compares.
 """
 
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dreamformer.evaluation.arrays import read_arrays, write_arrays
+from dreamformer.evaluation.chain import Arena
 from dreamformer.images import resize
-from dreamformer.interfaces.benchmark import Benchmark
 from dreamformer.interfaces.data_source import DataSource
-from dreamformer_schemas.data import Episode, Size
+from dreamformer.run import Run
+from dreamformer.workers import run_jobs
+from dreamformer_schemas.base import UserError
+from dreamformer_schemas.data import Episode, Origin
 from dreamformer_schemas.results import ReferenceHeader
 
 FRAMES = 8
+LIMIT = 8  # of 255; docs/evaluation.md has the measurements on either side
+
+log = logging.getLogger(__name__)
 
 
 def keep_reference(data: DataSource, episodes: Sequence[Episode], path: Path) -> None:
@@ -38,18 +45,18 @@ def keep_reference(data: DataSource, episodes: Sequence[Episode], path: Path) ->
     write_arrays(path, arrays, ReferenceHeader(cameras=tuple(spec.cameras), scenes=tuple(scenes)))
 
 
-def frame_errors(
-    benchmark: Benchmark, renderer: str, rendered_at: Mapping[str, Size], path: Path
-) -> NDArray[np.float64] | None:
-    """The mean absolute error, of 255, for each kept frame and camera: (frames, cameras).
+def rendering_error(arena: Arena, path: Path) -> float | None:
+    """How far the kept frames are from their states rendered again, in grey levels of 255.
 
-    None where the frames lack a state that the simulator needs.
+    A reset cannot restore a moving arm exactly, which spoils single frames of a camera on the
+    hand, whereas another renderer changes every frame. So this is the lower quartile of the
+    frames' mean absolute errors, for the worst camera. None if a state is lacking.
     """
+    benchmark = arena.benchmark
     arrays, header = read_arrays(path, ReferenceHeader)
     if not set(benchmark.spec.vectors) <= set(arrays):
         return None
-    cameras = {name: rendered_at[name] for name in header.cameras}
-    errors = np.full((len(header.scenes), len(cameras)), np.inf)
+    errors = np.full((len(header.scenes), len(header.cameras)), np.inf)
     for scene in benchmark.scenes:
         rows = [
             row
@@ -58,12 +65,53 @@ def frame_errors(
         ]
         if not rows:
             continue
-        with closing(benchmark.simulator(scene, renderer)) as simulator:
+        with closing(benchmark.simulator(scene, arena.renderer)) as simulator:
             for row in rows:
                 simulator.reset({name: arrays[name][row] for name in benchmark.spec.vectors})
-                seen = simulator.observe(cameras)
-                for column, name in enumerate(cameras):
+                seen = simulator.observe(arena.cameras)
+                for column, name in enumerate(header.cameras):
                     kept = arrays[name][row]
                     error = np.abs(resize(seen[name], kept.shape[:2]) - kept.astype(float)).mean()
                     errors[row, column] = min(errors[row, column], error)
-    return errors
+    return round(float(np.quantile(errors, 0.25, axis=0).max()), 2)
+
+
+def measure_renderer(arena: Arena, run: Run | None) -> float | None:
+    """The error on a run's kept frames, from a worker, since a renderer can take a process down."""
+    arena.benchmark.check_renderer(arena.renderer)
+    if run is None or not (path := run.reference("agent")).exists():
+        return None
+    [(_, error)] = run_jobs(lambda: partial(rendering_error, arena), [path])
+    return error
+
+
+def judge_renderer(
+    arena: Arena, run: Run | None, error: float | None, allow_mismatch: bool
+) -> tuple[str, ...]:
+    """Refuse a mismatch, or give it as a reason. Without a measurement, names are compared."""
+    origin = run.trained("agent").data.origin if run else Origin()
+    used = f"the {arena.name} simulator's {arena.renderer} renderer"
+    made_alike = (origin.simulator, origin.renderer) == (arena.name, arena.renderer)
+    if error is not None:
+        if error <= LIMIT:
+            return ()
+        reason = f"{used} is {error:.1f} of 255 from the training images, and the limit is {LIMIT}"
+    elif origin.renderer is None:
+        return (f"nothing shows that {used} matches the policy's training images",)
+    elif made_alike:
+        log.warning("The run keeps no frames with their states, so the renderer goes unchecked.")
+        return ()
+    else:
+        reason = f"{used} did not make the training images"
+    if allow_mismatch:
+        return (reason,)
+    if origin.simulator and origin.renderer and not made_alike:
+        remedy = f"Use --sim {origin.simulator} --renderer {origin.renderer}, as the data did"
+    else:
+        remedy = (
+            f"Use the --sim and --renderer ({', '.join(arena.benchmark.renderers)}) that made them"
+        )
+    raise UserError(
+        f"Renderer mismatch: {reason}. The policy would score too low. {remedy}, or add "
+        "--allow-renderer-mismatch for a score that is not standard."
+    )

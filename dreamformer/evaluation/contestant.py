@@ -1,0 +1,92 @@
+"""The policy to evaluate: a run's agent with its weights pinned, or a registered policy."""
+
+import hashlib
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from safetensors import SafetensorError, safe_open
+
+from dreamformer import registry
+from dreamformer.files import replacing
+from dreamformer.interfaces.policy import Policy
+from dreamformer.recipes import override
+from dreamformer.run import Run
+from dreamformer_schemas.base import UserError
+from dreamformer_schemas.data import DataSpec
+
+MakePolicy = Callable[[], Policy[Any]]
+
+
+@dataclass(frozen=True)
+class Contestant:
+    name: str
+    sees_images: bool
+    pin: Callable[[Path], MakePolicy]
+    """Copies any weights to this path, and returns a maker of the policy that workers can call."""
+    device: str = "cpu"
+    weights: str | None = None
+    training_step: int | None = None
+    inference: dict[str, Any] = field(default_factory=dict)
+
+
+def registered(name: str, spec: DataSpec) -> Contestant:
+    make = partial(registry.build, registry.configure("policy", name), spec)
+    return Contestant(name, any(name in spec.cameras for name in make().fields), lambda _: make)
+
+
+@contextmanager
+def trained(
+    run: Run, checkpoint: int | None, device: str, overrides: Sequence[str]
+) -> Iterator[Contestant]:
+    """The weights are opened once, so training may replace their file at any moment."""
+    path = run.weights("agent", checkpoint)
+    agent = override(run.recipe, overrides).agent
+    with path.open("rb") as file:
+
+        def pin(copy: Path) -> MakePolicy:
+            if not copy.exists():
+                file.seek(0)
+                with replacing(copy) as scratch, scratch.open("wb") as out:
+                    shutil.copyfileobj(file, out)
+            return partial(_load, run, device, copy, overrides)
+
+        yield Contestant(
+            name=agent.name,
+            sees_images=bool(run.trained("agent").data.spec.cameras),
+            pin=pin,
+            device=_kind_of(device),
+            training_step=_step_of(file, path),
+            weights=hashlib.file_digest(file, "sha256").hexdigest(),
+            inference=agent.model_dump(mode="json").get("inference", {}),
+        )
+
+
+def _step_of(file: BinaryIO, path: Path) -> int:
+    try:
+        with safe_open(f"/dev/fd/{file.fileno()}", "numpy") as weights:
+            return int(weights.metadata()["step"])
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise UserError(
+            f"{path} is damaged ({error}). Running `dreamformer train agent` again restores it "
+            "from the last checkpoint."
+        ) from error
+
+
+# Torch takes seconds to import, which only a process that holds the policy should spend.
+def _kind_of(device: str) -> str:
+    if device == "cpu":
+        return device
+    from dreamformer.devices import pick_device
+
+    return pick_device(device).type
+
+
+def _load(run: Run, device: str, weights: Path, overrides: Sequence[str]) -> Policy[Any]:
+    from dreamformer.loading import load_policy
+
+    return load_policy(run, device=device, weights=weights, overrides=overrides)

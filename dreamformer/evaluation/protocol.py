@@ -1,0 +1,91 @@
+"""What a score may claim: its split, and whether it was taken by the official protocol."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dreamformer.interfaces.benchmark import Benchmark, Chain
+from dreamformer.interfaces.policy import Policy
+from dreamformer_schemas.base import UserError
+from dreamformer_schemas.results import Conditions
+from dreamformer_schemas.split import Split
+
+
+def claim_split(stage_scenes: Sequence[str | None], asked: Split | None) -> Split | None:
+    """The split that fits the scenes that the stages trained on. It must be the one asked for."""
+    known = [scenes for scenes in stage_scenes if scenes is not None]
+    scenes = "".join(sorted(set("".join(known)))) if len(known) == len(stage_scenes) else None
+    fitting = Split.fitting(scenes)
+    if asked is None or asked == fitting:
+        return fitting
+    if scenes is None:
+        raise UserError(
+            f"This run cannot claim the split {asked}: the scenes of its training frames are "
+            "unknown. Leave out --split to claim none, or train a new run with --assume-scenes."
+        )
+    remedy = f"Use --split {fitting}." if fitting else "No split fits; leave out --split."
+    raise UserError(
+        f"The split {asked} trains on exactly {', '.join(asked.training_scenes)}, but this run "
+        f"trained on {', '.join(scenes)}. {remedy}"
+    )
+
+
+def select_chains(
+    chains: Sequence[Chain], first: int, count: int, exactly: bool = True
+) -> Sequence[Chain]:
+    if not 0 <= first < len(chains):
+        raise UserError(f"There is no chain {first}. Choose one from 0 to {len(chains) - 1}.")
+    if exactly and first + count > len(chains):
+        raise UserError(
+            f"There are {len(chains)} chains, so {count} from chain {first} on are too many. "
+            f"Use --chains {len(chains) - first} or fewer."
+        )
+    return chains[first : first + count]
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Part `index` of `count`. Parts 0 and `count` are the same, so count from 0 or from 1."""
+
+    index: int
+    count: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Shard":
+        match = re.fullmatch(r"(\d{1,9})/([1-9]\d{0,8})", text.strip())
+        if not match or int(match[1]) > int(match[2]):
+            raise UserError(f"--shard {text}: write I/N for part I of N, such as 2/8.")
+        return cls(int(match[1]), int(match[2]))
+
+    def of(self, chains: Sequence[Chain]) -> Sequence[Chain]:
+        if self.count > len(chains):
+            raise UserError(f"{len(chains)} chains cannot fill {self.count} shards. Use fewer.")
+        return chains[self.index % self.count :: self.count]
+
+
+def policy_departures(policy: Policy[Any], benchmark: Benchmark) -> tuple[str, ...]:
+    reasons = []
+    if policy.privileged:
+        reasons.append("the policy is told the task's name and the scene")
+    if extra := [name for name in policy.fields if name not in benchmark.sensors]:
+        reasons.append(f"the policy reads {', '.join(extra)}, which the robot cannot sense")
+    if policy.keeps_history:
+        reasons.append("the policy is not reset before each instruction")
+    return tuple(reasons)
+
+
+def setting_departures(conditions: Conditions, benchmark: Benchmark) -> tuple[str, ...]:
+    reasons = []
+    if benchmark.official_steps is None:
+        reasons.append(
+            f"the {conditions.simulator} simulator (version {conditions.simulator_version}) is not "
+            "the official one"
+        )
+    elif conditions.step_limit != benchmark.official_steps:
+        reasons.append(
+            f"an instruction gets {conditions.step_limit} steps, not {benchmark.official_steps}"
+        )
+    if conditions.chain_count != (official := len(benchmark.chains())):
+        reasons.append(f"it takes {conditions.chain_count} of the {official} chains")
+    return tuple(reasons)
