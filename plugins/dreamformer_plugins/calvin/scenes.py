@@ -3,6 +3,7 @@
 Metres and radians; +x is right, +y is into the desk and +z is up.
 """
 
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -108,6 +109,7 @@ _LINKS = (
     (0.0, 0.14, 0.0),
 )
 _FINGER_ROOM = 0.02  # between blocks, and between a block and the button
+_SUNK = 1e-5  # so that the first snapshot already shows what a block rests on
 
 
 def tool_pose(joints: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -155,17 +157,16 @@ def _arm(rng: np.random.Generator) -> NDArray[np.float64]:
 def _blocks(layout: Scene, drawer: float, rng: np.random.Generator) -> list[float]:
     """Position and Euler angles of each block. The table holds one at least."""
     places = ["table", *rng.choice(["table", "table", "left", "right", "drawer"], 2, replace=False)]
-    discs = [(layout.button_x, BUTTON_Y, TABLE_Z, BUTTON_RADIUS)]
-    poses: list[float] = []
-    for place, length in zip(rng.permutation(places), layout.blocks.values(), strict=True):
-        radius = math.hypot(length, BLOCK_WIDTH) / 2
-        while True:
-            x, y, z, yaw = _spot(layout, place, drawer, radius, rng)
-            if all(math.dist((x, y, z), at) > radius + r + _FINGER_ROOM for *at, r in discs):
-                break
-        discs.append((x, y, z, radius))
-        poses += [x, y, z + BLOCK_WIDTH / 2, 0.0, 0.0, yaw]
-    return poses
+    rng.shuffle(places)
+    radii = [math.hypot(length, BLOCK_WIDTH) / 2 for length in layout.blocks.values()]
+    button = ((layout.button_x, BUTTON_Y, TABLE_Z), BUTTON_RADIUS)
+    while True:  # all are drawn again, since two blocks can leave no room for the third
+        spots = [_spot(layout, p, drawer, r, rng) for p, r in zip(places, radii, strict=True)]
+        discs = [button, *((spot[:3], r) for spot, r in zip(spots, radii, strict=True))]
+        pairs = itertools.combinations(discs, 2)
+        if all(math.dist(a, b) > r + s + _FINGER_ROOM for (a, r), (b, s) in pairs):
+            rest = BLOCK_WIDTH / 2 - _SUNK
+            return [value for x, y, z, yaw in spots for value in (x, y, z + rest, 0, 0, yaw)]
 
 
 def _spot(

@@ -24,7 +24,7 @@ def box(x: Span, y: Span, z: Span, bevel: float = 0.0) -> Solid:
     outward = [(-1, 0), (0, -1), (0, -1), (1, 0), (1, 0), (0, 1), (0, 1), (-1, 0)]
     levels = [(z[0], 0), (z[0] + bevel, bevel), (z[1] - bevel, bevel), (z[1], 0)]
     offsets = [[(i * reach, j * reach, level) for i, j in outward] for level, reach in levels]
-    return np.array(offsets) + inner.repeat(2, axis=0)
+    return np.asarray(offsets + inner.repeat(2, axis=0))
 
 
 def extrusion(x: Span, outline: Sequence[tuple[float, float]]) -> Solid:
@@ -58,7 +58,7 @@ def triangles(solid: Solid) -> NDArray[np.float64]:
     faces = np.array(found)
     inward = (normals(faces) * (faces[:, 0] - solid.mean(axis=(0, 1)))).sum(axis=1) < 0
     faces[inward] = faces[inward, ::-1]
-    return faces[np.linalg.norm(normals(faces), axis=1) > 1e-12]
+    return faces.compress(np.linalg.norm(normals(faces), axis=1) > 1e-12, axis=0)
 
 
 def normals(faces: NDArray[np.float64]) -> NDArray[np.float64]:
