@@ -22,7 +22,7 @@ from dreamformer.files import write_json
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataIndex, DataSpec, Episode, Label, Origin
 from dreamformer_schemas.store import StoreManifest, StorePlan
-from support import SHARED, needs_reference
+from support import ROOT, SHARED, needs_reference
 
 SPEC = DataSpec(cameras={"top": (6, 10)}, vectors={"arm": 3}, action_size=4, binary_actions=(3,))
 FIELDS = list(fields_of(SPEC))
@@ -295,3 +295,21 @@ def test_what_is_not_data_is_named(tmp_path):
         open_data([tmp_path / "absent"])
     with pytest.raises(UserError, match="neither a store nor"):
         open_data([tmp_path])
+
+
+def test_a_store_of_version_1_always_opens():
+    path = Path(__file__).with_name("store_v1")
+    source = open_data([path])
+    read = source.read(1, 3, ["top", "arm", "action"])
+    assert read["top"].ravel().tolist() == list(range(12, 36))
+    assert (read["arm"].tolist(), read["action"].tolist()) == ([[2, 3], [4, 5]], [[0.5], [1]])
+    assert source.index.labels == (Label(start=1, stop=3, text="wave", task="wave"),)
+    assert source.check(0, {}) == []  # its checksums and fingerprint still come out the same
+
+
+def test_the_manuals_example_runs(tmp_path, monkeypatch):
+    example = (ROOT / "docs/data.md").read_text().split("```python")[1].partition("```")[0]
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(example, names)
+    assert names["window"]["top"].shape == (16, 48, 64, 3)
