@@ -11,6 +11,7 @@ from dreamformer_cli.options import (
     RecipeOption,
     SeedOption,
     SetOption,
+    SimRootOption,
     SplitOption,
     WorkersOption,
 )
@@ -29,9 +30,7 @@ def collect(
     sim: Annotated[
         str | None, typer.Option(metavar="desk|calvin", help="By default the recipe's simulator.")
     ] = None,
-    sim_root: Annotated[
-        Path | None, typer.Option(help="The simulator's checkout; by default CALVIN_ROOT.")
-    ] = None,
+    sim_root: SimRootOption = None,
     renderer: Annotated[
         str | None, typer.Option(metavar="egl|tiny", help="By default the simulator's first.")
     ] = None,

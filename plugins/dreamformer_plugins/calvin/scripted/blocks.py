@@ -7,14 +7,21 @@ import numpy as np
 from dreamformer_plugins.calvin.scenes import TABLE_Z
 from dreamformer_plugins.calvin.scripted import spots
 from dreamformer_plugins.calvin.scripted.fixtures import move_door, move_drawer
-from dreamformer_plugins.calvin.scripted.grasping import free_hand, grasp, lean, level, put
+from dreamformer_plugins.calvin.scripted.grasping import (
+    LOWEST_TOOL,
+    free_hand,
+    grasp,
+    lean,
+    level,
+    put,
+    release,
+)
 from dreamformer_plugins.calvin.scripted.motion import (
     FORWARD,
     TRAVEL_Z,
     Command,
     clear_of,
     pointing,
-    stay,
     stroke,
 )
 from dreamformer_plugins.calvin.scripted.world import (
@@ -29,9 +36,9 @@ from dreamformer_plugins.calvin.scripted.world import (
 )
 
 PUSH_DISTANCE = 0.125
-TURN = math.radians(75)
-PRESS = 0.005  # the rules want a turned or dragged block to touch the table
+TURN = math.radians(72)
 LANE = -0.11  # the y toward which a block is steered, away from the shelf and the edge
+LAST_FREE_Y = -0.02  # further back, the palm meets the handles
 FINGER_ROOM = 0.055  # between a block's centre and the door
 
 
@@ -44,17 +51,17 @@ def turned(before: Block, after: Block) -> float:
 def rotate(world: World, start: World, colour: str, side: int) -> Command | None:
     block = world.blocks[colour]
     if -side * turned(start.blocks[colour], block) > TURN:
-        return None
+        return _let_go(world)
     if world.held is not block:
         return free_hand(world, block) or grasp(world, block, FORWARD + side * 0.5)
-    on_the_table = world.tool + (TABLE_Z - PRESS - block.bottom) * UP
-    return Command(on_the_table, pointing(world.euler[1], world.euler[2] - side * 0.3), True)
+    euler = pointing(world.euler[1], world.euler[2] - side * 0.3)
+    return Command(_grounded(world, block), euler, True)
 
 
 def push(world: World, start: World, colour: str, side: int) -> Command | None:
     block = world.blocks[colour]
     if side * (block.position[0] - start.blocks[colour].position[0]) > PUSH_DISTANCE:
-        return None
+        return _let_go(world)
     way = vector(side, np.clip(4 * (LANE - block.position[1]), -0.3, 0.3), 0)
     return _shove(world, block, way / length(way))
 
@@ -75,10 +82,21 @@ def push_into_drawer(world: World, start: World) -> Command | None:
     if z < TABLE_Z - 0.03:
         return None
     if y < TABLE_FRONT - 0.05:
-        return stay(world, close=False) if world.pinched else None
+        return _let_go(world)
     inside = np.clip(x, world.scene.drawer_x - 0.12, world.scene.drawer_x + 0.12)
     way = vector(inside - x, min(TABLE_FRONT - y, -0.04), 0)
     return _shove(world, block, way / length(way))
+
+
+def _let_go(world: World) -> Command | None:
+    return release(world) if world.pinched else None
+
+
+def _grounded(world: World, block: Block) -> Vector:
+    """The rules want a turned or dragged block to touch something, so the hand bears down."""
+    x, y, z = world.tool
+    height = block.bottom - TABLE_Z
+    return vector(x, y, max(z - 0.002 - (height if height < 0.02 else 0.0), LOWEST_TOOL))
 
 
 def _shove(world: World, block: Block, direction: Vector) -> Command:
@@ -86,9 +104,9 @@ def _shove(world: World, block: Block, direction: Vector) -> Command:
     contact = block.position - (block.extent(direction) + 0.01) * direction
     contact[2] = TABLE_Z + 0.022
     if world.held is block:
-        position = world.tool + 0.04 * direction + (TABLE_Z - PRESS - block.bottom) * UP
-        return Command(position, world.euler, True, 0.008)
-    if spots.room(world, contact - 0.015 * direction, block) < 0.018:
+        return Command(_grounded(world, block) + 0.04 * direction, world.euler, True, 0.008)
+    behind = contact - 0.015 * direction
+    if spots.room(world, behind, block) < 0.018 or behind[1] > LAST_FREE_Y:
         return free_hand(world, block) or grasp(world, block)
     pushing = Command(contact, pointing(lean(contact)), True, 0.008)
     return free_hand(world) or stroke(world, pushing, direction, 0.018)

@@ -1,10 +1,17 @@
 """The drawer, the sliding door, the switch and the button, all worked with shut fingers."""
 
 from dreamformer_plugins.calvin.scenes import BUTTON_Y, DRAWER_TRAVEL, SWITCH_TRAVEL, UP_SLOPE
-from dreamformer_plugins.calvin.scripted.motion import Command, pointing, reach, stroke, withdraw
+from dreamformer_plugins.calvin.scripted.motion import (
+    Command,
+    into_cabinet,
+    pointing,
+    reach,
+    stroke,
+    withdraw,
+)
 from dreamformer_plugins.calvin.scripted.world import BACK, RIGHT, World, vector
 
-END_STOP = 0.012  # this near the end of its travel, a part has arrived
+END_STOP = 0.006  # this near the end of its travel, a part has arrived
 PRESSED = 0.01  # the button's travel at which the LED toggles
 
 
@@ -31,7 +38,7 @@ def move_switch(world: World, upward: bool) -> Command | None:
         return None
     bar = vector(world.scene.switch_x, 0.02, 0.527) + world.switch * vector(*UP_SLOPE)
     direction = vector(*UP_SLOPE) * (1 if upward else -1)
-    contact = Command(bar - 0.022 * direction, pointing(-0.9), True, 0.009)
+    contact = Command(bar - 0.022 * direction, into_cabinet(bar[0]), True, 0.009)
     return stroke(world, contact, direction, 0.02)
 
 

@@ -10,10 +10,11 @@ from dreamformer_plugins.calvin.scripted import spots
 from dreamformer_plugins.calvin.scripted.motion import (
     FORWARD,
     Command,
+    into_cabinet,
     pointing,
     ramp,
     reach,
-    stay,
+    withdraw,
 )
 from dreamformer_plugins.calvin.scripted.world import (
     SHELF_FRONT,
@@ -26,6 +27,7 @@ from dreamformer_plugins.calvin.scripted.world import (
 )
 
 WIDEST_GRIP = 0.06
+LOWEST_TOOL = TABLE_Z + 0.02  # any lower, and the fingertips catch on the table
 OPEN_FINGER = 0.048  # from the tool's centre to the middle of an open finger
 
 
@@ -33,8 +35,12 @@ def lean(point: Vector) -> float:
     """The pitch that keeps the palm off the cabinet or the table's edge, or stretches the arm."""
     if point[2] < TABLE_Z - 0.02:
         return -0.3 * ramp(point[1], -0.26, -0.22)
-    far = ramp(length(point[:2] - ROBOT_BASE[:2]), 0.72, 0.8)
-    return -max(0.4 * ramp(point[1], -0.1, -0.03), 0.6 * far)
+    return -max(0.4 * ramp(point[1], -0.1, -0.03), 0.6 * _stretch(point))
+
+
+def _stretch(point: Vector) -> float:
+    """From 0, where an upright hand reaches with ease, to 1, where it cannot."""
+    return ramp(length(point[:2] - ROBOT_BASE[:2]), 0.72, 0.8)
 
 
 def grips(world: World, block: Block) -> Iterator[tuple[Vector, float, float]]:
@@ -60,10 +66,11 @@ def grip_yaw(world: World, block: Block, preferred: float) -> float:
 def grasp(world: World, block: Block, preferred_yaw: float = FORWARD) -> Command:
     if block.position[1] > SHELF_FRONT:
         skew = np.clip(grip_yaw(world, block, FORWARD) - FORWARD, -0.15, 0.15)
-        point, euler = block.position + vector(0, -0.008, 0.003), pointing(-0.85, FORWARD + skew)
+        point = block.position + vector(0, -0.008, 0.003)
+        euler = into_cabinet(point[0], FORWARD + skew)
     else:
-        yaw = grip_yaw(world, block, preferred_yaw)
-        point = block.position + max(block.extent(UP) - 0.02, 0.0) * UP
+        yaw = grip_yaw(world, block, preferred_yaw - 0.9 * _stretch(block.position))
+        point = block.position + (block.extent(UP) - 0.018) * UP
         euler = pointing(lean(point) * math.sin(yaw), yaw)
     offset = world.tool - point
     arrived = length(offset[:2]) < 0.012 and offset[2] < 0.018
@@ -77,8 +84,12 @@ def put(world: World, block: Block, spot: Vector, euler: Vector, slack: float = 
     offset = spot + (block.extent(UP) + 0.002) * UP - block.position
     goal = Command(world.tool + offset, euler, True, 0.014)
     if length(offset[:2]) < slack + 0.004 and offset[2] > -0.007:
-        return stay(world, close=False)
+        return release(world)
     return reach(world, goal, slack)
+
+
+def release(world: World) -> Command:
+    return Command(world.tool + 0.003 * UP, world.euler, False)
 
 
 def level(world: World, block: Block) -> Vector:
@@ -95,5 +106,11 @@ def free_hand(world: World, keep: Block | None = None) -> Command | None:
         return None
     resting = block.place or any(world.on(other) is block for other in world.others(block))
     if resting or not world.closing:
-        return stay(world, close=False)
-    return put(world, block, spots.on_table(world, block), level(world, block), 0.02)
+        return release(world)
+    euler = pointing(max(level(world, block)[1], -0.5))
+    return put(world, block, spots.on_table(world, block), euler, 0.02)
+
+
+def leave(world: World) -> Command:
+    """What to do with no task: let go of a block that rests, and get clear."""
+    return free_hand(world, world.carried) or withdraw(world)

@@ -49,6 +49,11 @@ def ramp(value: float, zero: float, one: float) -> float:
     return min(max((value - zero) / (one - zero), 0.0), 1.0)
 
 
+def into_cabinet(x: float, yaw: float = FORWARD) -> Vector:
+    """Tipped far enough that the palm clears the door, but less near the arm's own base."""
+    return pointing(-0.6 - 0.25 * ramp(x, -0.26, -0.12), yaw)
+
+
 def clear_of(point: Vector) -> Vector:
     """The place from which the hand comes to a point, and to which it leaves."""
     return vector(point[0], min(point[1], TRAVEL_Y), max(point[2] + 0.01, TRAVEL_Z))
@@ -85,6 +90,8 @@ def reach(world: World, goal: Command, slack: float = 0.006) -> Command:
     euler = world.euler + free * wrap(goal.euler - world.euler)
     around_a_block = any(block.distance(world.tool) < 0.02 for block in world.blocks.values())
     close = goal.close and (world.closing or not around_a_block)
+    if free < 0.5:  # opening beside a block would knock it away
+        close = world.closing
     return Command(world.tool + shift, euler, close, goal.speed)
 
 

@@ -5,28 +5,29 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dreamformer_plugins.calvin.scenes import DRAWER_TRAVEL, SWITCH_TRAVEL
+from dreamformer_plugins.calvin.scenes import DRAWER_TRAVEL, DRAWER_Z, SWITCH_TRAVEL
 from dreamformer_plugins.calvin.scripted import spots
 from dreamformer_plugins.calvin.scripted.blocks import bases, covered, nearest_to_drawer
 from dreamformer_plugins.calvin.scripted.grasping import grips
 from dreamformer_plugins.calvin.scripted.skills import SIDES
-from dreamformer_plugins.calvin.scripted.world import BACK, RIGHT, Block, World
+from dreamformer_plugins.calvin.scripted.world import BACK, RIGHT, TABLE_FRONT, Block, World, vector
 
+FURTHEST_X = 0.33  # beyond it, the arm can just lift a block, but not turn or push it
 OPEN = 0.125  # the drawer's travel at which a block fits in
 
 # A task that is seldom possible is taken more readily, so that all get about as many labels.
 # Keys are task names without their colour and direction.
 APPETITES = {
-    "rotate_block": 1.0,
-    "push_block": 1.3,
-    "move_slider": 1.5,
-    "open_drawer": 3.0,
-    "close_drawer": 1.0,
-    "lift_block_table": 1.0,
+    "rotate_block": 1.5,
+    "push_block": 2.5,
+    "move_slider": 1.1,
+    "open_drawer": 1.2,
+    "close_drawer": 0.9,
+    "lift_block_table": 1.3,
     "lift_block_slider": 10.0,
-    "lift_block_drawer": 10.0,
-    "place_in_slider": 10.0,
-    "place_in_drawer": 10.0,
+    "lift_block_drawer": 8.0,
+    "place_in_slider": 7.0,
+    "place_in_drawer": 6.0,
     "stack_block": 5.0,
     "unstack_block": 10.0,
     "turn_lightbulb": 1.0,
@@ -70,7 +71,10 @@ def possible(world: World) -> Iterator[str]:
     block = nearest_to_drawer(world)
     # Its rule wants a block that nothing touches when the instruction is given.
     if block and world.drawer > OPEN and block.distance(world.tool) > 0.03 and not world.on(block):
-        yield "push_into_drawer"
+        landing = vector(block.position[0], TABLE_FRONT - 0.05, DRAWER_Z)
+        above = abs(landing[0] - world.scene.drawer_x) < spots.DRAWER_HALF_WIDTH + 0.05
+        if above and spots.room(world, landing, block) > 0.05:
+            yield "push_into_drawer"
 
 
 def _with_block(world: World, block: Block) -> Iterator[str]:
@@ -80,16 +84,16 @@ def _with_block(world: World, block: Block) -> Iterator[str]:
         return
     if not block.place or covered(world, block):
         return
-    if all(crowding > 0.8 for _, _, crowding in grips(world, block)):
+    if all(crowding > 0.6 for _, _, crowding in grips(world, block)):
         return
     name = f"{block.colour}_block"
     if block.place != "slider" or block.extent(RIGHT) < 0.038:
         yield f"lift_{name}_{block.place}"
-    if block.place != "table":
+    if block.place != "table" or block.position[0] > FURTHEST_X:
         return
     for side, sign in SIDES.items():
         yield f"rotate_{name}_{side}"
         path = block.position + np.outer([0.05, 0.1], sign * RIGHT)
-        in_reach = -0.36 < path[-1, 0] < 0.37
+        in_reach = -0.36 < path[-1, 0] < 0.35
         if in_reach and spots.room(world, path, block).min() > 0.8 * block.extent(BACK):
             yield f"push_{name}_{side}"

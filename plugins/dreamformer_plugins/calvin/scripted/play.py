@@ -12,7 +12,7 @@ import numpy as np
 
 from dreamformer.interfaces.benchmark import Play, Simulator
 from dreamformer_plugins.calvin.scenes import HOME_POSE, SCENES, random_state
-from dreamformer_plugins.calvin.scripted.grasping import free_hand
+from dreamformer_plugins.calvin.scripted.grasping import free_hand, leave
 from dreamformer_plugins.calvin.scripted.labels import SHORTEST, Success, label
 from dreamformer_plugins.calvin.scripted.motion import (
     FORWARD,
@@ -20,25 +20,25 @@ from dreamformer_plugins.calvin.scripted.motion import (
     pointing,
     reach,
     stay,
-    withdraw,
 )
 from dreamformer_plugins.calvin.scripted.offers import choose, possible
 from dreamformer_plugins.calvin.scripted.skills import next_command
 from dreamformer_plugins.calvin.scripted.tape import Tape, TapeFull
-from dreamformer_plugins.calvin.scripted.world import World, length, vector
+from dreamformer_plugins.calvin.scripted.world import length, vector
 from dreamformer_plugins.calvin.tasks import task_done
 from dreamformer_schemas.data import Size
 
 TREMOR = (0.02, 0.12)  # drawn anew for each task
 PATIENCE = 120  # frames, after which a task is given up
 SETTLING = 6  # frames to wait for success after the skill has ended
+STUCK = 10  # frames without motion, after which a task is given up
 FOLLOW_THROUGH = 12  # frames at most
 
 # Chances, for each task.
 FINISH = 0.35  # else the next task begins at the instant of success, as in evaluation
 GO_HOME = 0.12
 WANDER = 0.03
-MISJUDGE = 0.07
+MISJUDGE = 0.06
 DROP = 0.06  # if a block is held
 
 
@@ -59,6 +59,7 @@ def record_play(
 def _play(tape: Tape, successes: list[Success]) -> None:
     rng = tape.rng
     tried: list[str] = []
+    tape.send(stay(tape.world, close=False))  # blocks touch nothing until the first step
     while True:
         tape.tremor = rng.uniform(*TREMOR)
         task = choose(tape.world, tried, rng)
@@ -81,10 +82,10 @@ def _attempt(tape: Tape, task: str, successes: list[Success]) -> bool:
     first, start, idle = tape.now, tape.world, 0
     while not task_done(task, tape.snapshots[first], tape.snapshots[-1]):
         command = next_command(task, tape.world, start)
-        idle = 0 if command else idle + 1
-        if idle > SETTLING or tape.now - first > PATIENCE:
+        idle, spent = 0 if command else idle + 1, tape.now - first
+        if idle > SETTLING or spent > PATIENCE or min(tape.still, spent) > STUCK:
             return False
-        tape.send(command or _leave(tape.world))
+        tape.send(command or leave(tape.world))
     success = Success(first, tape.now, tape.now)
     successes.append(success)
     finish = tape.rng.random() < FINISH
@@ -93,26 +94,20 @@ def _attempt(tape: Tape, task: str, successes: list[Success]) -> bool:
         finishing = finish and command and tape.now - success.done < FOLLOW_THROUGH
         if not finishing and tape.now - first >= SHORTEST:
             return True
-        tape.send(command or _leave(tape.world))
+        tape.send(command or leave(tape.world))
         success.end = tape.now
-
-
-def _leave(world: World) -> Command:
-    return free_hand(world, world.carried) or withdraw(world)
 
 
 def _misjudge(tape: Tape, task: str) -> None:
     """Begin a task with a wrong idea of where the hand is, until it has missed its mark."""
     angle = tape.rng.uniform(0, 2 * np.pi)
     error = vector(0.035 * np.cos(angle), 0.035 * np.sin(angle), -tape.rng.uniform(0, 0.04))
-    start, still = tape.world, 0
-    for _ in range(45):
-        before = tape.world.tool
-        command = next_command(task, replace(tape.world, tool=before + error), start)
-        if command is None or still == 4:
+    first, start = tape.now, tape.world
+    while tape.now - first < 40 and min(tape.still, tape.now - first) < 3:
+        command = next_command(task, replace(tape.world, tool=tape.world.tool + error), start)
+        if command is None:
             return
         tape.send(replace(command, position=command.position - error))
-        still = still + 1 if length(tape.world.tool - before) < 0.003 else 0
 
 
 def _visit(tape: Tape, goal: Command) -> None:

@@ -7,7 +7,8 @@ import numpy as np
 from dreamformer.interfaces.policy import Action, Goal, Observation, Policy
 from dreamformer_plugins.calvin.scenes import SCENES, Scene
 from dreamformer_plugins.calvin.scripted.config import ScriptedConfig
-from dreamformer_plugins.calvin.scripted.motion import advance, steer, withdraw
+from dreamformer_plugins.calvin.scripted.grasping import leave
+from dreamformer_plugins.calvin.scripted.motion import advance, steer
 from dreamformer_plugins.calvin.scripted.skills import next_command
 from dreamformer_plugins.calvin.scripted.world import Vector, World
 from dreamformer_plugins.calvin.tasks import TASKS
@@ -50,5 +51,5 @@ class ScriptedPolicy(Policy[Memory]):
         world = World.read(observation, scene)
         start = carry.start or world
         target = np.concatenate([world.tool, world.euler]) if carry.target is None else carry.target
-        action = steer(next_command(task, world, start) or withdraw(world), target)
+        action = steer(next_command(task, world, start) or leave(world), target)
         return action, replace(carry, start=start, target=advance(target, action))

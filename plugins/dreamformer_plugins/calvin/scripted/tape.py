@@ -10,7 +10,7 @@ from dreamformer.interfaces.data_source import Frames
 from dreamformer.interfaces.policy import Observation
 from dreamformer_plugins.calvin.scenes import Scene
 from dreamformer_plugins.calvin.scripted.motion import Command, advance, steer
-from dreamformer_plugins.calvin.scripted.world import World
+from dreamformer_plugins.calvin.scripted.world import World, length, wrap
 from dreamformer_schemas.data import ACTION, Size
 
 NOISE_MEMORY = 0.85  # the correlation of one step's noise with the next
@@ -25,14 +25,16 @@ class Tape:
         self,
         simulator: Simulator,
         scene: Scene,
-        length: int,
+        frames: int,
         cameras: Mapping[str, Size],
         rng: np.random.Generator,
     ) -> None:
-        self.simulator, self.scene, self.length = simulator, scene, length
+        self.simulator, self.scene, self.capacity = simulator, scene, frames
         self.cameras, self.rng = cameras, rng
         self.tremor = 0.0
         """The noise's standard deviation, as a share of the largest action."""
+        self.still = 0
+        """For how many frames the hand has hardly moved."""
         self.snapshots: list[Snapshot] = []
         self._rows: list[Observation] = []
         self._noise = np.zeros(6)
@@ -52,11 +54,15 @@ class Tape:
         haste = 0.5 + float(np.abs(action[:3]).max())
         action[:6] = (action[:6] + self.tremor * haste * self._noise).clip(-1, 1)
         self._rows[-1][ACTION] = action
-        if len(self._rows) == self.length:
+        if len(self._rows) == self.capacity:
             raise TapeFull
         self.simulator.step(action)
         self._target = advance(self._target, action)
+        before = self.world
         self._look()
+        moved = length(self.world.tool - before.tool) + abs(self.world.gap - before.gap)
+        turned = length(wrap(self.world.euler - before.euler))
+        self.still = self.still + 1 if moved < 0.0025 and turned < 0.015 else 0
 
     def frames(self) -> Frames:
         return {name: np.stack([row[name] for row in self._rows]) for name in self._rows[0]}

@@ -111,7 +111,7 @@ class World:
 
     @cached_property
     def between_fingers(self) -> Block | None:
-        for block in self.blocks.values():
+        for block in sorted(self.blocks.values(), key=lambda b: length(b.position - self.tool)):
             ahead, across, along = np.abs(self.hand_axes @ (block.position - self.tool))
             if (
                 self.gap > 0.03
