@@ -92,7 +92,7 @@ def eval_command(
         workers=workers,
         device=device,
     )
-    kept = f"Records and {len(result.videos)} videos" if result.videos else "Records"
+    kept = "Records and videos" if result.videos else "Records"
     show(result, as_json, *describe(result), f"{kept}: {Folder.of(run, result).path}")
     if policy is None:
         from dreamformer.evaluation.report import write_report

@@ -28,6 +28,7 @@ class Contestant:
     sees_images: bool
     pin: Callable[[Path], MakePolicy]
     """Copies any weights to this path, and returns a maker of the policy that workers can call."""
+    run: Run | None = None
     device: str = "cpu"
     weights: str | None = None
     training_step: int | None = None
@@ -36,7 +37,7 @@ class Contestant:
 
 def registered(name: str, spec: DataSpec) -> Contestant:
     make = partial(registry.build, registry.configure("policy", name), spec)
-    return Contestant(name, any(name in spec.cameras for name in make().fields), lambda _: make)
+    return Contestant(name, not spec.cameras.keys().isdisjoint(make().fields), lambda _: make)
 
 
 @contextmanager
@@ -59,6 +60,7 @@ def trained(
             name=agent.name,
             sees_images=bool(run.trained("agent").data.spec.cameras),
             pin=pin,
+            run=run,
             device=_kind_of(device),
             training_step=_step_of(file, path),
             weights=hashlib.file_digest(file, "sha256").hexdigest(),

@@ -2,16 +2,16 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import get_args
 
-from dreamformer.evaluation import contestant as contestants
 from dreamformer.evaluation.arena import open_arena
 from dreamformer.evaluation.chain import Arena, ChainRunner
-from dreamformer.evaluation.contestant import MakePolicy
+from dreamformer.evaluation.contestant import Contestant, registered, trained
 from dreamformer.evaluation.folder import Folder
 from dreamformer.evaluation.protocol import Shard, claim_split, select_chains, setting_departures
 from dreamformer.evaluation.renderer_check import judge_renderer, measure_renderer
@@ -23,8 +23,9 @@ from dreamformer.recipes import DEFAULT_RECIPE, load_recipe, override
 from dreamformer.run import Run
 from dreamformer.workers import run_jobs
 from dreamformer_schemas.base import UserError
-from dreamformer_schemas.recipe import Recipe
+from dreamformer_schemas.recipe import EvalSettings, Recipe
 from dreamformer_schemas.results import Conditions, EvalResult, EvalSetup
+from dreamformer_schemas.run import StageName
 from dreamformer_schemas.split import Split
 
 log = logging.getLogger(__name__)
@@ -55,7 +56,7 @@ def evaluate(
     in this process acts for all the workers; that is the default on any device but the CPU.
     """
     run_path = Path(run_path)
-    asked = Split.parse(split) if split is not None else None
+    asked = None if split is None else Split.parse(split)
     given = {"eval.chains": chains, "eval.seed": seed}
     overrides = [*overrides, *(f"{key}={n}" for key, n in given.items() if n is not None)]
     keys = {change.partition("=")[0].strip() for change in overrides}
@@ -63,79 +64,44 @@ def evaluate(
     recipe = run.recipe if run else load_recipe(DEFAULT_RECIPE)
     _check_keys(keys, recipe, policy)
     settings = override(recipe, overrides).eval
-    stages = [found for name in ("wm", "agent") if run and (found := run.stage(name))]
-    judged = run if policy is None else None  # the run whose training the score speaks for
+    stages = [stage.data for name in get_args(StageName) if run and (stage := run.stage(name))]
 
-    with ExitStack() as stack:
-        if judged:
-            data = judged.trained("agent").data
-            claimed = claim_split([stage.data.scenes for stage in stages], asked)
-            arena = open_arena(simulator, sim_root, renderer, data)
-            who = stack.enter_context(contestants.trained(judged, checkpoint, device, overrides))
-        else:
-            if checkpoint is not None:
-                raise UserError(f"The {policy} policy has no checkpoints. Drop --checkpoint.")
-            claimed = None
-            home = stages[-1].data.origin.simulator if stages else recipe.collect.simulator
-            arena = open_arena(simulator or home, sim_root, renderer, None)
-            who = contestants.registered(str(policy), arena.benchmark.spec)
-        benchmark = arena.benchmark
-        if (split := claimed or asked) and split.test_scene != benchmark.chain_scene:
-            raise UserError(f"The {arena.name} simulator's chains are not set in {split}'s scene.")
-        selected = select_chains(
-            benchmark.chains(), first_chain, settings.chains, exactly="eval.chains" in keys
-        )
-        mine = shard.of(selected) if shard else selected
-        conditions = Conditions(
-            simulator=arena.name,
-            simulator_version=benchmark.version(),
-            renderer=arena.renderer if who.sees_images else None,
-            scene=benchmark.chain_scene,
-            split=claimed,
-            policy=who.name,
-            weights=who.weights,
-            inference=who.inference,
-            device=who.device,
-            first_chain=first_chain,
-            chain_count=len(selected),
-            step_limit=settings.steps,
-            seed=settings.seed,
-            sentences={t: benchmark.sentence(t) for chain in selected for t in chain.tasks},
-            dreamformer_version=version("dreamformer"),
-        )
+    entry: AbstractContextManager[Contestant]
+    if run and policy is None:
+        data = run.trained("agent").data
+        claimed = claim_split([stage.scenes for stage in stages], asked)
+        arena = open_arena(simulator, sim_root, renderer, data)
+        entry = trained(run, checkpoint, device, overrides)
+    elif checkpoint is not None:
+        raise UserError(f"The {policy} policy has no checkpoints. Drop --checkpoint.")
+    else:
+        home = stages[-1].origin.simulator if stages else recipe.collect.simulator
+        claimed, arena = None, open_arena(simulator or home, sim_root, renderer, None)
+        entry = nullcontext(registered(str(policy), arena.benchmark.spec))
+    if (split := claimed or asked) and split.test_scene != arena.benchmark.chain_scene:
+        raise UserError(f"The chains of {arena.name} are not set in the test scene of {split}.")
+    exactly = "eval.chains" in keys
+    selected = select_chains(arena.benchmark.chains(), first_chain, settings.chains, exactly)
+    mine = shard.of(selected) if shard else selected
+
+    with entry as who:
+        if not who.sees_images:
+            arena = replace(arena, renderer=arena.benchmark.renderers[-1])
+        conditions = _conditions(arena, who, claimed, selected, settings)
         folder = Folder.of(run_path, conditions)
-        result = folder.finished()
-        error = result.renderer_error if result else folder.renderer_error()
-        doubts: tuple[str, ...] = ()
-        if who.sees_images:
-            if not result:  # checked again at every start: a shard's machine may draw differently
-                errors = (error, measure_renderer(arena, judged))
-                error = max((found for found in errors if found is not None), default=None)
-            doubts = judge_renderer(arena, judged, error, allow_renderer_mismatch)
-        else:
-            arena = replace(arena, renderer=benchmark.renderers[-1])
-
-        if result:
+        if result := folder.finished():
+            _set_up(arena, who, conditions, result.renderer_error, allow_renderer_mismatch)
             log.info("This evaluation has been done before; here is its result.")
         else:
-            setup = EvalSetup(
-                **dict(conditions),
-                training_step=who.training_step,
-                renderer_error=error,
-                reasons=(*setting_departures(conditions, benchmark), *doubts),
-            )
+            error = _renderer_error(arena, who, folder)
+            setup = _set_up(arena, who, conditions, error, allow_renderer_mismatch)
             folder.begin(setup)
-            recorded = {record.chain.index for record in folder.records()}
-            if missing := [chain for chain in mine if chain.index not in recorded]:
-                make = who.pin(folder.weights)
-                if who.device != "cpu" if serve is None else serve:
-                    make = stack.enter_context(serving(make()))
-                _run_chains(arena, make, setup, folder, missing, len(mine), workers)
+            serve = who.device != "cpu" if serve is None else serve
+            _run_chains(arena, who, setup, folder, mine, workers, serve)
             result = folder.gather()
-
     if result.complete and (who.sees_images or "eval.videos" in keys):
         arena = replace(arena, renderer=renderer or arena.renderer)
-        result = add_videos(arena, folder, result, settings.videos, workers)
+        return add_videos(arena, folder, result, settings.videos, workers)
     return result
 
 
@@ -152,22 +118,76 @@ def _check_keys(keys: set[str], recipe: Recipe, policy: str | None) -> None:
             )
 
 
+def _conditions(
+    arena: Arena,
+    who: Contestant,
+    split: Split | None,
+    chains: Sequence[Chain],
+    settings: EvalSettings,
+) -> Conditions:
+    benchmark = arena.benchmark
+    return Conditions(
+        simulator=arena.name,
+        simulator_version=benchmark.version(),
+        renderer=arena.renderer if who.sees_images else None,
+        scene=benchmark.chain_scene,
+        split=split,
+        policy=who.name,
+        weights=who.weights,
+        inference=who.inference,
+        device=who.device,
+        first_chain=chains[0].index,
+        chain_count=len(chains),
+        step_limit=settings.steps,
+        seed=settings.seed,
+        sentences={task: benchmark.sentence(task) for chain in chains for task in chain.tasks},
+        dreamformer_version=version("dreamformer"),
+    )
+
+
+def _renderer_error(arena: Arena, who: Contestant, folder: Folder) -> float | None:
+    """Measured at every start, and the worst counts: shards' machines may draw differently."""
+    errors = [measure_renderer(arena, who.run), folder.renderer_error()] if who.sees_images else []
+    return max((error for error in errors if error is not None), default=None)
+
+
+def _set_up(
+    arena: Arena, who: Contestant, conditions: Conditions, error: float | None, allow_mismatch: bool
+) -> EvalSetup:
+    """Refuses a renderer mismatch that is not allowed."""
+    doubts = judge_renderer(arena, who.run, error, allow_mismatch) if who.sees_images else ()
+    return EvalSetup(
+        **dict(conditions),
+        training_step=who.training_step,
+        renderer_error=error,
+        reasons=(*setting_departures(conditions, arena.benchmark), *doubts),
+    )
+
+
 def _run_chains(
     arena: Arena,
-    make: MakePolicy,
+    who: Contestant,
     setup: EvalSetup,
     folder: Folder,
     chains: Sequence[Chain],
-    total: int,
     workers: int | None,
+    serve: bool,
 ) -> None:
-    before, score = total - len(chains), 0
-    if before:
-        log.info("Resuming: %d of %d chains have been run.", before, total)
-    runner = partial(ChainRunner, arena, make, setup.step_limit, setup.seed)
+    recorded = {record.chain.index for record in folder.records()}
+    missing = [chain for chain in chains if chain.index not in recorded]
+    if not missing:
+        return
+    if before := len(chains) - len(missing):
+        log.info("Resuming: %d of %d chains have been run.", before, len(chains))
+    load, score = who.pin(folder.weights), 0
     with (
-        progress("Evaluating", total, before) as report,
-        closing(run_jobs(runner, chains, workers)) as finished,
+        serving(load()) if serve else nullcontext(load) as make,
+        progress("Evaluating", len(chains), before) as report,
+        closing(
+            run_jobs(
+                partial(ChainRunner, arena, make, setup.step_limit, setup.seed), missing, workers
+            )
+        ) as finished,
     ):
         for count, (_, (record, actions)) in enumerate(finished, 1):
             folder.add(record, actions)

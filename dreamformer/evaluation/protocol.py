@@ -79,8 +79,8 @@ def setting_departures(conditions: Conditions, benchmark: Benchmark) -> tuple[st
     reasons = []
     if benchmark.official_steps is None:
         reasons.append(
-            f"the {conditions.simulator} simulator (version {conditions.simulator_version}) is not "
-            "the official one"
+            f"{conditions.simulator}, version {conditions.simulator_version}, is not the "
+            "benchmark's official simulator"
         )
     elif conditions.step_limit != benchmark.official_steps:
         reasons.append(

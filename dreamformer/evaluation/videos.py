@@ -1,6 +1,7 @@
 """Films of instructions, with the words written under the cameras' views."""
 
 import textwrap
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -39,6 +40,8 @@ def picture(
 
 @lru_cache(maxsize=1)
 def _caption(text: str, note: str, colour: tuple[int, int, int], width: int) -> Picture:
+    # Pillow's own font has no accents.
+    text = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
     letters = int(width / (0.55 * FONT_SIZE))
     band = Image.new("RGB", (width, 3 * LINE + 8), (24, 24, 24))
     write = partial(ImageDraw.Draw(band).text, font=ImageFont.load_default(FONT_SIZE))

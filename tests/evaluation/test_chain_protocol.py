@@ -1,0 +1,143 @@
+"""The protocol within one chain, and the arithmetic on its records."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from dreamformer.evaluation import serving
+from dreamformer.evaluation.arena import open_arena
+from dreamformer.evaluation.chain import ChainRunner
+from dreamformer.evaluation.protocol import Shard, claim_split
+from dreamformer.evaluation.scores import mean_interval, rate_interval
+from dreamformer.interfaces.policy import Goal
+from dreamformer_schemas.base import UserError
+from dreamformer_schemas.results import CalvinScores
+from dreamformer_schemas.split import Split
+from support import SHARED, needs_reference
+
+
+@pytest.fixture
+def arena(line_world):
+    return open_arena("line", None, None, None)
+
+
+def run(arena, policy, index, step_limit=6, seed=0):
+    runner = ChainRunner(arena, lambda: policy, step_limit, seed)
+    return *runner(arena.benchmark.chains()[index]), runner.driver.simulator
+
+
+def test_each_success_moves_straight_on_with_no_reset(arena, line_world):
+    record, actions, simulator = run(arena, policy := line_world.Cheat(), 1)
+    assert (record.chain.score, record.chain.steps) == (3, (3, 3, 3))
+    assert simulator.calls == ["reset"]
+    assert actions[:, 0].tolist() == [1] * 6 + [-1] * 3
+    assert policy.goals == [Goal(f"go {task}", task, "D") for task in ("right", "right", "left")]
+    assert len(record.reasons) == 3
+
+
+def test_the_first_failure_ends_the_chain(arena, line_world):
+    record, _, _ = run(arena, policy := line_world.Cheat(), 2)
+    assert (record.chain.score, record.chain.steps, len(policy.goals)) == (1, (3, 6), 2)
+
+
+@pytest.mark.parametrize(("step_limit", "score"), [(2, 0), (3, 3)])
+def test_the_last_allowed_step_counts(arena, line_world, step_limit, score):
+    assert run(arena, line_world.Cheat(), 0, step_limit)[0].chain.score == score
+
+
+def test_a_policy_gets_only_its_fields_and_the_sentence(arena, line_world, monkeypatch):
+    record, _, _ = run(arena, watcher := line_world.Watcher(), 0)
+    assert all(seen == {"eye"} for seen in watcher.seen)
+    assert watcher.goals[0] == Goal("go left")
+    assert record.reasons == ()
+    monkeypatch.setenv("LINE_DARK", "1")
+    run(arena, walker := line_world.Walker(), 0)
+    assert all(seen == {"hand"} for seen in walker.seen)
+
+
+def test_a_chain_depends_on_its_index_and_the_seed_alone(arena, line_world):
+    runner, chains = ChainRunner(arena, line_world.Walker, 6, 0), arena.benchmark.chains()
+    after_others = [runner(chain)[1] for chain in chains][3]
+    np.testing.assert_array_equal(run(arena, line_world.Walker(), 3)[1], after_others)
+    assert run(arena, line_world.Walker(), 3, seed=1)[1][0, 0] != after_others[0, 0]
+    assert run(arena, line_world.Walker(), 0)[1][0, 0] != after_others[0, 0]
+
+
+def test_a_served_policy_acts_for_several_simulators_at_once(arena, line_world, monkeypatch):
+    sizes = []
+
+    class Counting(line_world.Walker):
+        def act_batch(self, observations, carries):
+            sizes.append(len(observations))
+            return super().act_batch(observations, carries)
+
+    monkeypatch.setattr(serving, "PATIENCE", 0.1)
+    with serving.serving(Counting()) as make, ThreadPoolExecutor(3) as pool:
+        remotes = [make() for _ in range(3)]
+        served = list(pool.map(lambda i: run(arena, remotes[i], i), range(3)))
+    assert max(sizes) == 3
+    for index, (record, actions, _) in enumerate(served):
+        alone = run(arena, line_world.Walker(), index)
+        assert record == alone[0]
+        np.testing.assert_array_equal(actions, alone[1])
+
+
+def test_a_served_policys_error_is_raised_as_it_is(arena, line_world):
+    class Failing(line_world.Walker):
+        def act(self, observation, carry):
+            raise MemoryError("the GPU is full")
+
+    with pytest.raises(MemoryError, match="GPU"), serving.serving(Failing()) as make:
+        run(arena, make(), 0)
+
+
+@pytest.mark.parametrize(
+    ("scenes", "fitting"),
+    [
+        (["ABC", "ABC"], Split.ABC_D),
+        (["ABCD", "ABC"], Split.ABCD_D),
+        (["D", "D"], Split.D_D),
+        (["AB", "AB"], None),
+        ([None, "ABC"], None),
+    ],
+)
+def test_only_the_split_that_fits_both_stages_is_claimed(scenes, fitting):
+    assert claim_split(scenes, None) == claim_split(scenes, fitting) == fitting
+    for split in set(Split) - {fitting}:
+        with pytest.raises(UserError, match=f"Use --split {fitting}" if fitting else "out --split"):
+            claim_split(scenes, split)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_shards_cover_the_chains_counted_from_zero_or_one(first):
+    parts = [Shard.parse(f"{first + i}/3").of(range(10)) for i in range(3)]
+    assert sorted(index for part in parts for index in part) == list(range(10))
+
+
+def test_wilsons_interval():
+    assert rate_interval(81, 263) == pytest.approx((0.2553, 0.3662), abs=1e-4)
+    assert rate_interval(0, 20) == pytest.approx((0, 0.1611), abs=1e-4)
+
+
+@pytest.mark.parametrize("chains", [10, 40, 400])
+@pytest.mark.parametrize("success", [0.05, 0.6, 0.97])
+def test_the_average_lengths_interval_covers_the_truth(chains, success):
+    truth = sum(success**n for n in range(1, 6))
+    scores = np.minimum(np.random.default_rng(0).geometric(1 - success, (600, chains)) - 1, 5)
+    intervals = np.array([mean_interval(row.tolist(), 5) for row in scores])
+    assert np.mean((intervals[:, 0] <= truth) & (truth <= intervals[:, 1])) > 0.925
+    assert (intervals[:, 0] <= scores.mean(1)).all() and (scores.mean(1) <= intervals[:, 1]).all()
+
+
+def test_with_many_chains_it_is_the_normal_interval():
+    half = 1.96 * np.std(range(6)) / np.sqrt(1200)
+    expected = (2.5 - half, 2.5 + half)
+    assert mean_interval([*range(6)] * 200, 5) == pytest.approx(expected, abs=1e-3)
+
+
+@needs_reference
+def test_calvins_own_results_have_our_layout():
+    published = json.loads((SHARED / "real" / "results.json").read_text())["null"]
+    assert CalvinScores.model_validate(published).model_dump() == published

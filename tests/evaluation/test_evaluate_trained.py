@@ -1,0 +1,149 @@
+"""A run trained on the toy simulator's play: its split, renderer, weights and rollouts."""
+
+import shutil
+
+import av
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+
+from dreamformer.data.selection import DataChoice
+from dreamformer.evaluation import evaluate as evaluating
+from dreamformer.evaluation.folder import Folder, results_of
+from dreamformer.evaluation.rollout import rollout
+from dreamformer.files import digest, replacing
+from dreamformer.run import Run
+from dreamformer.training.settings import RecipeChoice
+from dreamformer.training.stages import train
+from dreamformer_schemas.base import UserError
+from support import succeeds
+
+RECIPE = """
+extends = "tiny"
+collect = { simulator = "line", frames = 120, validation_frames = 0, cameras = {} }
+language = { name = "words" }
+wm = { steps = 1 }
+agent = { steps = 2, snapshot_every = 1 }
+eval = { chains = 3, steps = 6, videos = 0 }
+"""
+
+
+def score(run, **options):
+    return evaluating.evaluate(run, **{"workers": 1, "serve": True} | options)
+
+
+@pytest.fixture(scope="module")
+def trained(line_world, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    (recipe := folder / "line.toml").write_text(RECIPE)
+    run = folder / "run"
+    evaluating.evaluate(run, simulator="line", policy="cheat", chains=1)  # must not block training
+    train("wm", run, RecipeChoice(str(recipe)), DataChoice(), workers=1)
+    train("agent", run)
+    shutil.rmtree(run / "eval")
+    shutil.rmtree(run / "data")  # scoring needs nothing but the run
+    return run
+
+
+@pytest.fixture
+def run(trained, tmp_path):
+    return shutil.copytree(trained, tmp_path / "moved [é] run")
+
+
+def test_the_command_scores_in_the_datas_simulator_as_serving_does(run, trained, tmp_path):
+    result = succeeds("eval", "--run", run, "--split", "task_ABC_D", "--workers", 1)
+    assert (result["simulator"], result["split"], result["renderer"]) == ("line", "abc-d", "plain")
+    assert result["weights"] == digest(Run.open(run).weights("agent"))
+    assert (result["training_step"], result["renderer_error"]) == (2, 0)
+    assert (run / "report.html").exists()
+    [(folder, _)] = results_of(run)
+    assert not Folder(folder).weights.exists()
+
+    other = shutil.copytree(trained, tmp_path / "served")
+    served = score(other, workers=2, device="cpu")
+    assert served.model_dump(mode="json") == result
+    assert Folder.of(other, served).actions(2) == pytest.approx(Folder(folder).actions(2), abs=1e-5)
+
+
+def test_a_split_that_does_not_fit_is_refused(run):
+    with pytest.raises(UserError, match=r"trained on A, B, C\. Use --split abc-d"):
+        score(run, split="d-d")
+
+
+def test_a_renderer_mismatch_is_refused_unless_allowed(run):
+    with pytest.raises(UserError, match=r"19\.\d of 255.*--renderer plain"):
+        score(run, renderer="bright")
+    assert not (run / "eval").exists()
+    result = score(run, renderer="bright", chains=12, allow_renderer_mismatch=True)
+    assert not result.standard
+    assert ["bright renderer" in reason for reason in result.reasons] == [True]
+    with pytest.raises(UserError, match="mismatch"):
+        score(run, renderer="bright", chains=12)
+
+
+def test_with_no_kept_frames_the_renderers_names_must_agree(run):
+    Run.open(run).reference("agent").unlink()
+    with pytest.raises(UserError, match="did not make the training images"):
+        score(run, renderer="bright")
+    result = score(run, chains=12)
+    assert (result.renderer_error, result.standard) == (None, True)
+
+
+def test_weights_replaced_meanwhile_do_not_reach_the_policy(run, monkeypatch):
+    latest = Run.open(run).weights("agent")
+    before, measure = digest(latest), evaluating.measure_renderer
+
+    def train_on_and_measure(*arguments):
+        with replacing(latest) as scratch:
+            spoilt = {
+                name: np.full_like(value, np.nan) for name, value in load_file(latest).items()
+            }
+            save_file(spoilt, scratch, {"step": "3"})
+        return measure(*arguments)
+
+    monkeypatch.setattr(evaluating, "measure_renderer", train_on_and_measure)
+    result = score(run)
+    assert (result.weights, result.training_step) == (before, 2)
+    assert digest(latest) != before
+
+
+def test_a_snapshot_and_inference_settings_are_evaluations_of_their_own(run):
+    assert score(run, checkpoint=1).training_step == 1
+    kept = score(run, checkpoint=1, overrides=["agent.inference.keep_history=true"])
+    assert "the policy is not reset before each instruction" in kept.reasons
+    assert len(results_of(run)) == 2
+
+
+def test_damaged_weights_are_named(run):
+    Run.open(run).weights("agent").write_bytes(b"half")
+    with pytest.raises(UserError, match=r"model\.safetensors is damaged"):
+        score(run)
+
+
+def test_rollouts_report_the_tasks_done_and_keep_earlier_videos(run, line_world, monkeypatch):
+    first = rollout(run, ["any words / at all"], scene="b", steps=4)
+    assert first.scene == "B"
+    monkeypatch.setattr("dreamformer.loading.load_policy", lambda *_, **__: line_world.Cheat())
+    second = rollout(run, ["any words / at all", "go left", "go right"], chain=5, steps=4)
+    assert [said.tasks_done for said in second.instructions] == [{}, {"left": 3}, {"right": 3}]
+    for result, frames in ((first, 2), (second, 6)):
+        with av.open(result.video) as video:
+            assert len(list(video.decode(video=0))) == frames
+
+
+@pytest.mark.parametrize(
+    ("texts", "options", "message"),
+    [
+        (["go", " "], {}, "blank"),
+        (["go"], {"scene": "E"}, "no scene"),
+        (["go"], {"chain": 12}, "no chain"),
+        (["go"], {"scene": "A", "chain": 1}, "not both"),
+        (["go"], {"steps": 10**9}, "--steps"),
+        (["go"], {"out": "run.json"}, "exists"),
+        (["go"], {"out": "film.gif"}, ".mp4"),
+    ],
+)
+def test_a_mistaken_rollout_is_refused(run, texts, options, message):
+    options = {key: run / value if key == "out" else value for key, value in options.items()}
+    with pytest.raises(UserError, match=message):
+        rollout(run, texts, **options)
