@@ -1,11 +1,10 @@
 """`doctor`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from dreamformer_cli.options import DeviceOption, JsonOption, RecipeOption, SetOption
+from dreamformer_cli.options import DeviceOption, JsonOption, RecipeOption, SetOption, SimRootOption
 from dreamformer_cli.output import show
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.doctor import Check
@@ -18,9 +17,7 @@ def doctor(
     recipe: RecipeOption = None,
     overrides: SetOption = None,
     device: DeviceOption = "auto",
-    sim_root: Annotated[
-        Path | None, typer.Option("--sim-root", help="A simulator's checkout, such as CALVIN's.")
-    ] = None,
+    sim_root: SimRootOption = None,
     download: Annotated[
         bool,
         typer.Option(

@@ -8,12 +8,9 @@ import numpy as np
 from dreamformer.interfaces.benchmark import Chain
 from dreamformer.interfaces.policy import Observation
 from dreamformer_plugins.calvin.chain_sampling import TABLE, Condition, start_conditions
+from dreamformer_plugins.calvin.scenes import HOME
 from dreamformer_plugins.calvin.tasks import TASKS
 
-HOME = (
-    *(0.02586889, -0.2313129, 0.5712808, 3.09045411, -0.02908596, 1.50013585, 0.07999963),
-    *(-1.21779124, 1.03987629, 2.11978254, -2.34205014, -0.87015899, 1.64119093, 0.55344928, 1.0),
-)
 TABLE_SPOTS = ((0.0500000896, -0.120000177, 0.459990009), (0.229995412, -0.11999514, 0.45999001))
 SHELF_SPOTS = {
     "slider_left": (-0.240851662, 0.0924044687, 0.460990009),
