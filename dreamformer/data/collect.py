@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from rich.filesize import decimal
 
-from dreamformer import registry
+from dreamformer.benchmarks import open_benchmark
 from dreamformer.data.episode_files import NewEpisode
 from dreamformer.data.layout import frame_bytes
 from dreamformer.data.writer import MakeEpisode, write_store
@@ -45,10 +45,7 @@ def collect(
 
     The result does not depend on `workers`. A finished store with equal settings is just opened.
     """
-    where = {"root": sim_root} if sim_root else {}
-    benchmark: Benchmark = registry.build(
-        registry.configure("benchmark", settings.simulator, **where)
-    )
+    benchmark = open_benchmark(settings.simulator, sim_root)
     scenes = _known_scenes(benchmark, scenes)
     spec = _spec(benchmark, settings)
     _check_size(settings, scenes, spec)

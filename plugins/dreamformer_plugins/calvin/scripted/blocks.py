@@ -37,7 +37,6 @@ from dreamformer_plugins.calvin.scripted.world import (
 
 PUSH_DISTANCE = 0.125
 TURN = math.radians(72)
-LANE = -0.11  # the y toward which a block is steered, away from the shelf and the edge
 LAST_FREE_Y = -0.02  # further back, the palm meets the handles
 FINGER_ROOM = 0.055  # between a block's centre and the door
 
@@ -62,7 +61,7 @@ def push(world: World, start: World, colour: str, side: int) -> Command | None:
     block = world.blocks[colour]
     if side * (block.position[0] - start.blocks[colour].position[0]) > PUSH_DISTANCE:
         return _let_go(world)
-    way = vector(side, np.clip(4 * (LANE - block.position[1]), -0.3, 0.3), 0)
+    way = vector(side, np.clip(4 * (spots.LANE - block.position[1]), -0.3, 0.3), 0)
     return _shove(world, block, way / length(way))
 
 

@@ -73,7 +73,7 @@ def reach(world: World, goal: Command, slack: float = 0.006) -> Command:
     """Get clear, cross over, and go down a funnel that narrows to `slack` at the goal."""
     way = clear_of(goal.position) - goal.position
     offset = world.tool - goal.position
-    aside = length(offset - way * max(offset @ way / (way @ way), 0.0))
+    aside = length(offset - way * max(float(offset @ way / (way @ way)), 0.0))
     turn = float(np.abs(wrap(goal.euler - world.euler)).max())
     error = aside + 0.05 * max(turn - 0.08, 0.0)
     if not world.held:

@@ -68,13 +68,17 @@ def possible(world: World) -> Iterator[str]:
         if bases(world, carried):
             yield "stack_block"
         return
-    block = nearest_to_drawer(world)
-    # Its rule wants a block that nothing touches when the instruction is given.
-    if block and world.drawer > OPEN and block.distance(world.tool) > 0.03 and not world.on(block):
-        landing = vector(block.position[0], TABLE_FRONT - 0.05, DRAWER_Z)
-        above = abs(landing[0] - world.scene.drawer_x) < spots.DRAWER_HALF_WIDTH + 0.05
-        if above and spots.room(world, landing, block) > 0.05:
-            yield "push_into_drawer"
+    if world.drawer > OPEN and (nearest := nearest_to_drawer(world)) and _can_fall(world, nearest):
+        yield "push_into_drawer"
+
+
+def _can_fall(world: World, block: Block) -> bool:
+    # The rule wants a block that nothing touches when the instruction is given.
+    if block.distance(world.tool) < 0.03 or world.on(block):
+        return False
+    landing = vector(block.position[0], TABLE_FRONT - 0.05, DRAWER_Z)
+    near = abs(landing[0] - world.scene.drawer_x) < spots.DRAWER_HALF_WIDTH + 0.05
+    return bool(near and spots.room(world, landing, block) > 0.05)
 
 
 def _with_block(world: World, block: Block) -> Iterator[str]:

@@ -28,6 +28,7 @@ from dreamformer_plugins.calvin.scripted.world import length, vector
 from dreamformer_plugins.calvin.tasks import task_done
 from dreamformer_schemas.data import Size
 
+TAKES = 3  # an episode so short that it got no label is played again from another start
 TREMOR = (0.02, 0.12)  # drawn anew for each task
 PATIENCE = 120  # frames, after which a task is given up
 SETTLING = 6  # frames to wait for success after the skill has ended
@@ -47,12 +48,15 @@ def record_play(
 ) -> Play:
     """Exactly `frames` frames from a random start. Action t is the command sent after frame t."""
     rng, wording = np.random.default_rng(seed).spawn(2)
-    simulator.reset(random_state(scene, rng))
-    tape = Tape(simulator, SCENES[scene], frames, cameras, rng)
-    successes: list[Success] = []
-    with suppress(TapeFull):
-        _play(tape, successes)
-    labels = [found for success in successes if (found := label(success, tape.snapshots, wording))]
+    for _ in range(TAKES):
+        simulator.reset(random_state(scene, rng))
+        tape = Tape(simulator, SCENES[scene], frames, cameras, rng)
+        successes: list[Success] = []
+        with suppress(TapeFull):
+            _play(tape, successes)
+        labels = [found for each in successes if (found := label(each, tape.snapshots, wording))]
+        if labels or frames < SHORTEST:
+            break
     return Play(tape.frames(), labels)
 
 
