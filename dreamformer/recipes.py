@@ -94,8 +94,14 @@ def _resolve(table: Table, overrides: Sequence[str]) -> Recipe:
     # Names first, so that a part's settings are kept wherever they stand among the overrides.
     for change in sorted(overrides, key=lambda text: not text.partition("=")[0].endswith(".name")):
         table = _merge(table, _parse(change))
-    for key in table.keys() - SECTIONS:
-        raise UserError(f"A recipe has no section {key!r}. {suggest(key, [*SECTIONS, 'extends'])}")
+    for key in sorted(table.keys() - SECTIONS):
+        homes = [
+            f"{s}.{key}" for s in SECTIONS if isinstance(table.get(s), dict) and key in table[s]
+        ]
+        remedy = (
+            f"Did you mean {' or '.join(homes)}?" if homes else suggest(key, [*SECTIONS, "extends"])
+        )
+        raise UserError(f"A recipe has no section {key!r}. {remedy}")
     return Recipe(**{key: _section(key, table.get(key, {})) for key in SECTIONS})
 
 

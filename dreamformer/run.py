@@ -16,7 +16,7 @@ RECIPE = "recipe.toml"
 STAGE = "stage.json"
 WEIGHTS = "model.safetensors"
 REPORT = "report.html"
-NOUNS = {"wm": "world model", "agent": "agent"}
+NOUNS: dict[StageName, str] = {"wm": "world model", "agent": "agent"}
 
 
 def step_file(folder: Path, step: int) -> Path:

@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import BrokenExecutor, as_completed
 from typing import Any, TypeVar
 
@@ -30,7 +30,7 @@ def usable_cores() -> int:
 
 def run_jobs(
     prepare: Callable[[], Callable[[Job], Result]], jobs: Iterable[Job], workers: int | None = None
-) -> Iterator[tuple[Job, Result]]:
+) -> Generator[tuple[Job, Result]]:
     """Yield each job with its result as it finishes.
 
     Each worker calls `prepare` once, for the function that does its jobs. If a worker dies, the
@@ -62,16 +62,25 @@ def run_jobs(
 
 
 def _begin(parent: int, prepare: Callable[[], Any]) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer
-    os.dup2(2, 1)  # simulators print from C, and standard output may be a JSON document
-    threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
+    begin_worker(parent)
     _worker["prepare"] = prepare
 
 
-def _die_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os._exit(1)
+def begin_worker(parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer
+    os.dup2(2, 1)  # simulators print from C, and standard output may be a JSON document
+    die_with(parent)
+
+
+def die_with(parent: int) -> None:
+    """End this process once its parent has gone, even if `kill -9` took it."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _work(job: Any) -> Any:

@@ -7,7 +7,7 @@ import typer
 
 from dreamformer.progress import console
 from dreamformer.signals import EXIT_RESUMABLE, Stopped, on_stop_signal
-from dreamformer_cli import cost, data, doctor, dream, evaluate, plugins, quickstart, train
+from dreamformer_cli import bench, cost, data, doctor, dream, evaluate, plugins, quickstart, train
 from dreamformer_cli.output import reserve_stdout
 from dreamformer_schemas.base import UserError
 
@@ -20,6 +20,7 @@ app.add_typer(cost.app)
 app.add_typer(plugins.app)
 app.add_typer(data.app, name="data")
 app.add_typer(doctor.app)
+app.add_typer(bench.app)
 
 
 @app.callback()

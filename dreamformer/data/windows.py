@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from dreamformer.data.layout import fields_of
 from dreamformer.interfaces.data_source import DataSource, Frames
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataIndex, Subset
@@ -62,5 +63,9 @@ class Spans:
 
 def read_windows(data: DataSource, starts: Integers, length: int, fields: Sequence[str]) -> Frames:
     """field -> (B, length, ...)"""
-    windows = [data.read(start, start + length, fields) for start in starts.tolist()]
-    return {field: np.stack([window[field] for window in windows]) for field in fields}
+    known = fields_of(data.index.spec)
+    batch = {f: np.empty((len(starts), length, *known[f].shape), known[f].dtype) for f in fields}
+    for row, start in enumerate(starts.tolist()):
+        for field, values in data.read(start, start + length, fields).items():
+            batch[field][row] = values
+    return batch

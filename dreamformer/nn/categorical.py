@@ -1,4 +1,4 @@
-"""Vectors of categorical variables, as fp32 log-probabilities of shape (..., categories, classes)."""
+"""Vectors of categorical variables, as fp32 log-probabilities (..., categories, classes)."""
 
 import torch
 from torch import Tensor

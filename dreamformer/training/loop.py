@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -50,7 +50,7 @@ def learning_rate_factor(config: AlgorithmConfig, state: TrainingState) -> float
     return warm * cool
 
 
-def prefetch(draw: Callable[[int], list[Batch]], first: int) -> Iterator[list[Batch]]:
+def prefetch(draw: Callable[[int], list[Batch]], first: int) -> Generator[list[Batch]]:
     """`draw(first)`, `draw(first + 1)` and so on, read while the update before them runs."""
     with ThreadPoolExecutor(BATCHES_AHEAD) as readers:
         ahead = deque(readers.submit(draw, first + i) for i in range(BATCHES_AHEAD))

@@ -1,6 +1,8 @@
-"""Sizes that cannot fit get a message, not a crash."""
+"""Memory for training: reusing it, and a message where it cannot suffice."""
 
+import ctypes
 import os
+import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -10,7 +12,19 @@ from torch import nn
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.parts import AlgorithmConfig
 
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 BYTES_PER_PARAMETER = 16  # the weight, its gradient and Adam's two moments
+
+
+def reuse_freed_memory() -> None:
+    """Keep freed memory in the process, for the rest of its life.
+
+    glibc gives each large tensor back to the kernel, so every update would fault its pages in anew.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, -1)
 
 
 def refuse_oversized(build: Callable[[], nn.Module]) -> None:

@@ -12,6 +12,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from dreamformer.devices import pick_device
+from dreamformer.workers import die_with
 from dreamformer_schemas.base import UserError
 
 Result = TypeVar("Result")
@@ -69,6 +70,7 @@ def join_processes(device_name: str) -> Iterator[Processes]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield Processes(device)
         return
+    die_with(os.getppid())  # an orphan would train on, and keep the run locked
     if device.type == "cuda":
         device = pick_device(f"cuda:{os.environ['LOCAL_RANK']}")
         torch.cuda.set_device(device)

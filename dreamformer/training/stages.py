@@ -24,7 +24,11 @@ from dreamformer.loading import agent_setup, load_world_model
 from dreamformer.run import NOUNS, Run
 from dreamformer.training.learner import Learner
 from dreamformer.training.loop import Loop, is_finished
-from dreamformer.training.memory import explaining_out_of_memory, refuse_oversized
+from dreamformer.training.memory import (
+    explaining_out_of_memory,
+    refuse_oversized,
+    reuse_freed_memory,
+)
 from dreamformer.training.metrics import read_metrics
 from dreamformer.training.processes import Processes, join_processes
 from dreamformer.training.settings import RecipeChoice, choose_recipe, refuse_other_data
@@ -49,6 +53,7 @@ def train(
     """Train one stage of the run at `path`, or resume it. A new run with no data collects play."""
     path, recipe, data = Path(path), recipe or RecipeChoice(), data or DataChoice()
     choose_recipe(path, stage, recipe, bool(data.paths))  # a mistake leaves nothing on disk
+    reuse_freed_memory()
     with join_processes(device) as processes, _locked(path, stage, processes):
         run = choose_recipe(path, stage, recipe, bool(data.paths))
         config = run.recipe.wm if stage == "wm" else run.recipe.agent
@@ -79,7 +84,8 @@ Prepared = tuple[Algorithm, DataSource, StageManifest, Callable[[], None]]
 def _prepare_world_model(
     run: Run, source: DataSource, record: DataRecord, processes: Processes
 ) -> Prepared:
-    run.recipe.state(record.spec)
+    # An agent that could not train in this model is found out now, and not days from now.
+    run.recipe.check_agent(record.spec)
     algorithm = _build(
         lambda: registry.build(run.recipe.wm, run.recipe, record.spec), run.recipe.wm.seed
     )
@@ -181,7 +187,7 @@ def _locked(path: Path, stage: StageName, processes: Processes) -> Iterator[None
 
     def acquire() -> None:
         try:
-            held.enter_context(FileLock(path / f".{stage}.lock", timeout=0))
+            held.enter_context(FileLock(path / f".{stage}.lock", timeout=1))
         except Timeout:
             raise UserError(
                 f"Another process is training the {NOUNS[stage]} of {path}. Wait for it, stop it, "

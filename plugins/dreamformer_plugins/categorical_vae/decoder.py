@@ -38,6 +38,6 @@ class Decoder(nn.Module):
     def forward(self, z: Tensor) -> Tensor:
         height, width = self.seed_size
         maps = self.maps(rearrange(self.seed(z), "n (h w c) -> n c h w", h=height, w=width))
-        pattern = "n (p q c) h w -> n (h p) (w q) c"
-        image: Tensor = rearrange(self.patches(maps), pattern, p=self.patch, q=self.patch)
-        return image[:, : self.size[0], : self.size[1]]
+        patches = self.patches(maps).permute(0, 2, 3, 1)
+        image: Tensor = rearrange(patches, "n h w (p q c) -> n (h p) (w q) c", p=self.patch, c=3)
+        return image if image.shape[1:3] == self.size else image[:, : self.size[0], : self.size[1]]

@@ -1,11 +1,9 @@
-from math import gcd
-
 from torch import nn
 
-GROUPS = 8
+GROUP = 16  # channels; with fewer, the CPU's channels-last kernel is several times slower
 
 
 def norm(kind: str, channels: int) -> nn.Module:
     if kind == "batch":
         return nn.BatchNorm2d(channels)
-    return nn.GroupNorm(gcd(GROUPS, channels), channels)
+    return nn.GroupNorm(1 if channels % GROUP else channels // GROUP, channels)

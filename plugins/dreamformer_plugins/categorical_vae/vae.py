@@ -66,4 +66,4 @@ class CategoricalVAE(Tokenizer):
         return Losses(total, {"reconstruction": reconstruction, "entropy": entropy})
 
     def _posterior(self, code: Tensor) -> Tensor:
-        return code.float().unflatten(-1, (self.config.categories, self.config.classes))
+        return torch.unflatten(code.float(), -1, (self.config.categories, self.config.classes))

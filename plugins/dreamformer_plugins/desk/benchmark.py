@@ -1,8 +1,8 @@
+from dreamformer.interfaces.benchmark import Simulator
 from dreamformer.spelling import suggest
 from dreamformer_plugins.calvin.benchmark import CalvinTasks
 from dreamformer_plugins.calvin.sentences import EVALUATION
 from dreamformer_plugins.desk.config import DeskConfig
-from dreamformer_plugins.desk.simulator import DeskSimulator
 from dreamformer_schemas.base import UserError
 
 VERSION = "1"  # raise it with any change to the physics or the looks
@@ -18,7 +18,9 @@ class Desk(CalvinTasks):
     def version(self) -> str:
         return VERSION
 
-    def simulator(self, scene: str, renderer: str) -> DeskSimulator:
+    def simulator(self, scene: str, renderer: str) -> Simulator:
+        from dreamformer_plugins.desk.simulator import DeskSimulator  # only here is PyBullet needed
+
         self.check_renderer(renderer)
         if scene not in self.scenes:
             raise UserError(f"The desk has no scene {scene!r}. {suggest(scene, list(self.scenes))}")

@@ -4,6 +4,7 @@ Both kinds begin from the context's keys and values (2, B, heads, T, head width)
 one new token at a time: (3, B, heads, 1, head width) -> (B, heads, 1, head width).
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -34,9 +35,8 @@ class PreallocatedCache:
         self.link = torch.empty(0, device=context.device)
 
     def attend(self, qkv: Tensor) -> Tensor:
-        attended: Tensor
         with torch.autocast(qkv.device.type, enabled=False):
-            attended, self.link = _Attend.apply(qkv, self.link, self.buffers, self.position)
+            attended, self.link = _attend(qkv, self.link, self.buffers, self.position)
         self.position += 1
         return attended
 
@@ -95,6 +95,8 @@ class _Attend(torch.autograd.Function):
         d_keys[:, step], d_values[:, step] = 0, 0  # ready for another backward pass
         return d_qkv.view(3, *outer.shape).to(outer.dtype), link, None, None
 
+
+_attend: Callable[..., tuple[Tensor, Tensor]] = _Attend.apply
 
 CACHES: dict[str, type[PreallocatedCache | ConcatenatedCache]] = {
     "preallocated": PreallocatedCache,

@@ -104,5 +104,6 @@ class GPT(SequenceModel):
         for block in self.blocks:
             qkv = block.before_attention(x, rotations)
             keys_values.append(qkv[1:])
-            x = block.after_attention(x, scaled_dot_product_attention(*qkv, is_causal=True))
+            attended = scaled_dot_product_attention(qkv[0], qkv[1], qkv[2], is_causal=True)
+            x = block.after_attention(x, attended)
         return self.norm(x), keys_values

@@ -55,5 +55,5 @@ class Block(nn.Module):
 
     def after_attention(self, x: Tensor, attended: Tensor) -> Tensor:
         x = x + self.out(rearrange(attended, "b h t d -> b t (h d)"))
-        x = x + self.feed_forward(x)
-        return x
+        update: Tensor = self.feed_forward(x)
+        return x + update

@@ -1,11 +1,13 @@
-"""Sentences are always embedded from their text: a data set's own embeddings are of other models."""
+"""Always embeds the text itself: a data set's embeddings may be another model's."""
 
 import hashlib
+import threading
 from collections.abc import Sequence
 
 import torch
 from sentence_transformers import SentenceTransformer
 from torch import Tensor
+from tqdm.autonotebook import tqdm
 from transformers.utils.logging import disable_progress_bar
 
 from dreamformer.interfaces.language_encoder import LanguageEncoder
@@ -18,6 +20,7 @@ from dreamformer_schemas.base import UserError
 class SentenceEncoder(LanguageEncoder):
     def __init__(self, config: SentenceTransformerConfig) -> None:
         disable_progress_bar()
+        tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed worker leaks
         folder = locate(config.model)
         try:
             self.model = SentenceTransformer(str(folder), device="cpu", local_files_only=True)

@@ -1,0 +1,1 @@
+"""`dreamformer bench`: each fast path, timed beside its plain baseline."""

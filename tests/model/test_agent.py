@@ -1,0 +1,180 @@
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+import toys
+from dreamformer import registry
+from dreamformer.interfaces.algorithm import AgentSetup, Step
+from dreamformer.interfaces.policy import Goal
+from dreamformer.interfaces.tokenizer import Latent
+from dreamformer.nn import categorical
+from dreamformer.nn.noise import WHOLE, Noise
+from dreamformer.recipes import load_recipe
+from dreamformer.world_model import WorldModel
+
+
+@pytest.fixture
+def stage(tmp_path):
+    data = toys.write_play(tmp_path / "play")
+    return lambda *changes: toys.learner_and_sampler(
+        "agent", toys.tiny(*changes), data, tmp_path / "cache"
+    )
+
+
+def test_the_paper_recipe_has_60m_and_47m_parameters():
+    recipe = load_recipe("paper")
+    with torch.device("meta"):
+        world_model = WorldModel(recipe, toys.CALVIN)
+        agent = registry.build(recipe.agent, AgentSetup(recipe, toys.CALVIN, world_model, None))
+
+    def count(module):
+        return sum(parameter.numel() for parameter in module.parameters())
+
+    assert count(world_model) == pytest.approx(60e6, rel=0.01)
+    assert count(agent.model) == pytest.approx(47e6, rel=0.01)
+    assert count(world_model.tokenizer.encoders[0]) == 11_176_512  # ResNet-18 without a classifier
+    state = recipe.state(toys.CALVIN)
+    assert state.h + state.z == 2816
+
+
+def test_every_default_is_the_papers_value():
+    for part in load_recipe("paper").parts().values():
+        assert part == type(part)(name=part.name)
+
+
+@pytest.mark.parametrize("number", range(4))
+def test_the_experts_own_latents_and_actions_earn_reward_1(stage, monkeypatch, number):
+    learner, sampler = stage()
+    algorithm, (batch,) = learner.algorithm, learner.draw(sampler, number)
+    observed, context = algorithm.observe(batch, Noise(0))
+    own = algorithm.imagine(observed, context, torch.zeros(8, 24), Noise(0))
+    latents = iter(observed.z[:, context + 1 :].split(1, dim=1))
+    actions = iter(batch["action"][:, context:].split(1, dim=1))
+    monkeypatch.setattr(categorical, "sample", lambda *_: next(latents))
+    monkeypatch.setattr(algorithm.model, "act", lambda *_: next(actions))
+    replayed = algorithm.imagine(observed, context, torch.zeros(8, 24), Noise(0))
+    assert replayed["reward"].item() == pytest.approx(1, abs=1e-5)
+    assert own["reward"] < 0.9
+
+
+def test_a_short_window_is_padded_by_standing_still(stage):
+    learner, sampler = stage()
+    (batch,) = learner.draw(sampler, 0)
+    observed, context = learner.algorithm.observe(batch, Noise(0))
+    assert set(batch["length"].tolist()) == {6, 7, 8}
+    assert batch["has_sentence"].tolist() == [True] * 4 + [False] * 4
+    for z, actions, length in zip(observed.z, batch["action"], batch["length"], strict=True):
+        last = context + length - 1
+        assert (z[last:] == z[last]).all() and not torch.equal(z[last - 1], z[last])
+        assert not actions[last:, :3].any() and actions[last - 1, :3].all()
+        assert (actions[last:, 3] == actions[last - 1, 3]).all()
+
+
+def test_about_half_of_the_batches_have_a_shorter_context(stage):
+    learner, sampler = stage()
+    contexts = [learner.draw(sampler, n)[0]["code"].shape[1] - 8 for n in range(200)]
+    assert set(contexts) == {0, 1, 2, 3, 4}
+    assert 80 < contexts.count(4) < 120
+
+
+def test_each_loss_trains_its_own_networks_and_none_the_world_model(stage):
+    learner, sampler = stage()
+    algorithm, (batch,) = learner.algorithm, learner.draw(sampler, 0)
+
+    def trained_by(term):
+        algorithm.zero_grad()
+        algorithm(batch, Step(0, Noise(0), WHOLE, {})).terms[term].backward()
+        named = algorithm.named_parameters()
+        return {name.split(".")[1] for name, p in named if p.grad is not None and p.grad.any()}
+
+    assert trained_by("critic") == {"critic"}
+    assert trained_by("reward") == trained_by("return")
+    assert trained_by("return") == {"actor", "state_code", "visual_goal", "language_goal", "plans"}
+    assert trained_by("contrastive") == {"alignment", "state_code", "language_goal", "plans"}
+    assert all(p.grad is None for p in algorithm.setup.world_model.parameters())
+
+
+def test_training_leaves_the_world_model_alone_and_copies_the_critic_on_schedule(stage):
+    learner, sampler = stage()
+    algorithm, copied = learner.algorithm, []
+    for number in range(6):
+        learner.update(learner.draw(sampler, number), number)
+        copied.append(torch.equal(algorithm.target.head.weight, algorithm.model.critic.head.weight))
+    assert copied == [False, False, True, False, False, True]
+    world_model = algorithm.setup.world_model
+    assert not world_model.training
+    assert_close(
+        world_model.state_dict(), toys.world_model(toys.tiny()).state_dict(), atol=0, rtol=0
+    )
+
+
+def test_a_warm_start_clones_without_rollouts_and_cloning_learns(stage):
+    cloning = "agent.cloning_weight=10", "agent.actor_learning_rate=0.01"
+    learner, sampler = stage(*cloning, "agent.warm_start_steps=60")
+    batch = learner.draw(sampler, 0)
+    history = [learner.update(batch, number) for number in range(61)]
+    assert ["reward" in terms for terms in history] == [False] * 60 + [True]
+    assert history[-1]["cloning"] < 0.9 * history[0]["cloning"]
+
+
+def frames(count, seed=0, size=(20, 28)):
+    pictures = np.random.default_rng(seed).integers(256, size=(count, *size, 3), dtype=np.uint8)
+    return [{"eye": picture} for picture in pictures]
+
+
+def follow(policy, observations, text="do it", carry=None, seed=0):
+    carry, actions = policy.instruct(Goal(text), carry or policy.start(seed)), []
+    for observation in observations:
+        action, carry = policy.act(observation, carry)
+        actions.append(action)
+    return np.array(actions), carry
+
+
+def new_policy(*changes):
+    return toys.agent_stage(toys.tiny(*changes)).eval().policy()
+
+
+def test_the_policy_acts_on_the_state_of_its_last_real_steps():
+    policy, seen = new_policy("agent.inference.sample_actions=false"), frames(8)
+    actions, before = follow(policy, seen[:7])
+    action, after = policy.act(seen[7], before)
+    assert len(after.history) == 4
+    z = torch.stack([step.z for step in (*before.history, after.history[-1])])[None]
+    dynamics = policy.setup.world_model.dynamics
+    state = dynamics.observe(Latent(z, z), torch.from_numpy(actions[None, -4:])).between(4)
+    expected = policy.agent.act(state.features(), after.projected.clone(), None).detach().flatten()
+    assert_close(torch.from_numpy(action[:3]), expected[:3])
+    assert action[3] == expected[3].sign()
+
+
+def test_the_policy_plans_again_on_schedule_and_forgets_at_each_instruction():
+    policy, plans = new_policy(), []
+    carry = policy.instruct(Goal("do it"), policy.start(0))
+    for observation in frames(17):
+        carry = policy.act(observation, carry)[1]
+        plans.append(carry.projected)
+    assert [n for n in range(1, 17) if plans[n] is not plans[n - 1]] == [8, 16]
+    assert policy.instruct(Goal("next"), carry).history == ()
+    remembering = new_policy("agent.inference.keep_history=true")
+    assert remembering.keeps_history and len(remembering.instruct(Goal("next"), carry).history) == 4
+
+
+def test_actions_follow_from_the_seed_the_sentence_and_frames_of_any_size():
+    policy, seen = new_policy(), frames(5, size=(40, 56))
+    actions = follow(policy, seen)[0]
+    assert actions.dtype == np.float32 and np.abs(actions).max() <= 1
+    assert np.array_equal(actions, follow(policy, seen)[0])
+    assert not np.array_equal(actions, follow(policy, seen, seed=1)[0])
+    assert not np.array_equal(actions, follow(policy, seen, text="¿qué?")[0])
+
+
+def test_a_batch_of_episodes_at_different_stages_acts_as_each_does_alone():
+    policy, now = new_policy(), frames(4, seed=9)
+
+    def carries():
+        return [follow(policy, frames(age), seed=age)[1] for age in (6, 0, 8, 2)]
+
+    alone = [policy.act(*pair)[0] for pair in zip(now, carries(), strict=True)]
+    together = [action for action, _ in policy.act_batch(now, carries())]
+    np.testing.assert_allclose(together, alone, atol=1e-5)

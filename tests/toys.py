@@ -1,0 +1,87 @@
+"""Small models and data, for tests that need no simulator and no download."""
+
+import zlib
+
+import numpy as np
+import torch
+
+from dreamformer import registry
+from dreamformer.data.latents import LatentCache
+from dreamformer.data.sources import open_data
+from dreamformer.data.writer import new_store
+from dreamformer.interfaces.algorithm import AgentSetup
+from dreamformer.interfaces.language_encoder import LanguageEncoder
+from dreamformer.recipes import load_recipe
+from dreamformer.training.learner import Learner
+from dreamformer.training.processes import Processes
+from dreamformer.world_model import WorldModel
+from dreamformer_schemas.data import DataSpec, Label, Origin
+
+SPEC = DataSpec(cameras={"eye": (20, 28)}, action_size=4, binary_actions=(3,))
+CALVIN = DataSpec(
+    cameras={"rgb_static": (200, 200), "rgb_gripper": (84, 84)}, action_size=7, binary_actions=(6,)
+)
+CPU = Processes(torch.device("cpu"))
+EXACT = ("wm.precision=fp32", "agent.precision=fp32")
+NO_DROPOUT = ("sequence_model.dropout=0", "agent.plan.dropout=0")
+
+
+class RandomWords(LanguageEncoder):
+    def embed(self, sentences):
+        seeds = [zlib.crc32(sentence.encode()) for sentence in sentences]
+        return torch.stack([torch.randn(384, generator=torch.manual_seed(s)) for s in seeds])
+
+    def fingerprint(self):
+        return "random words"
+
+
+def write_play(path, scenes="AB", spec=SPEC, frames=40, seed=0, labelled=True):
+    """A training episode of noise in each scene, then a validation episode."""
+    rng = np.random.default_rng(seed)
+    with new_store(path, spec, Origin()) as store:
+        for scene, subset in [*((scene, "training") for scene in scenes), (None, "validation")]:
+            fields = {
+                name: rng.integers(256, size=(frames, *size, 3), dtype=np.uint8)
+                for name, size in spec.cameras.items()
+            }
+            actions = rng.uniform(-1, 1, (frames, spec.action_size)).astype(np.float32)
+            actions[:, spec.binary_actions] = np.sign(actions[:, spec.binary_actions])
+            labels = [
+                Label(start=start, stop=start + 12, text=f"do thing {start} in {scene}")
+                for start in range(0, frames - 12, 13)
+            ]
+            store.add(fields | {"action": actions}, labels * labelled, subset=subset, scene=scene)
+    return open_data([path])
+
+
+def tiny(*overrides):
+    return load_recipe("tiny", [*EXACT, *overrides])
+
+
+def world_model(recipe, spec=SPEC):
+    torch.manual_seed(0)
+    return WorldModel(recipe, spec).freeze()
+
+
+def agent_stage(recipe, spec=SPEC):
+    setup = AgentSetup(recipe, spec, world_model(recipe, spec), RandomWords())
+    return registry.build(recipe.agent, setup)
+
+
+def learner_and_sampler(stage, recipe, data, cache, processes=CPU):
+    if stage == "wm":
+        torch.manual_seed(0)
+        algorithm = registry.build(recipe.wm, recipe, data.index.spec)
+    else:
+        algorithm = agent_stage(recipe, data.index.spec)
+        algorithm.setup.world_model.to(processes.device)
+        data = LatentCache(data, recipe.tokenizer.latent(data.index.spec), "weights", cache)
+        data.fill(algorithm.setup.world_model.tokenizer, processes)
+    learner = Learner(algorithm, getattr(recipe, stage), processes)
+    return learner, algorithm.sampler(data, "training")
+
+
+def gradients(learner, sampler, number=0):
+    learner.accumulate_gradients(learner.draw(sampler, number), number)
+    named = learner.algorithm.named_parameters()
+    return {name: parameter.grad for name, parameter in named if parameter.grad is not None}

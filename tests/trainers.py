@@ -1,0 +1,69 @@
+"""Real `train` commands in processes of their own, to be signalled and compared."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from dreamformer.training.metrics import read_metrics
+from support import COMMAND
+
+SIGNALS = "SIGTERM,SIGINT,SIGUSR1"
+PATIENCE = 300  # seconds after which a test gives up on a process that hangs
+
+
+def launcher(processes):
+    if processes == 1:
+        return COMMAND
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
+    options = ["--local-addr", "127.0.0.1", "--nproc-per-node", str(processes)]
+    return [*torchrun, *options, "--signals-to-handle", SIGNALS, "-m", "--", COMMAND[-1]]
+
+
+def start(stage, run, *arguments, processes=1, **options):
+    command = [*launcher(processes), "train", stage, "--run", run, *arguments]
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT} | options
+    return subprocess.Popen(list(map(str, command)), text=True, **options)
+
+
+def finish(process, code=0):
+    """What the process printed. It has ended, with every process that shared its output."""
+    output = process.communicate(timeout=PATIENCE)[0]
+    assert process.returncode == code or (code is None and process.returncode), output
+    return output
+
+
+def train(stage, run, *arguments, **options):
+    return finish(start(stage, run, *arguments, **options))
+
+
+def wait_until(condition, process):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert process.poll() is None, process.communicate()[0]
+        if time.monotonic() > deadline:
+            process.kill()
+        time.sleep(0.001)
+
+
+def logged_steps(run, stage):
+    return len(read_metrics(Path(run, stage, "metrics.jsonl")))
+
+
+def is_saving(run, stage):
+    with suppress(FileNotFoundError):
+        return any(".partial." in name for name in os.listdir(Path(run, stage, "checkpoints")))
+
+
+def outcome(run, stage):
+    """A stage's weights, bit for bit, and every line of its metrics but for the clock."""
+    lines = Path(run, stage, "metrics.jsonl").read_text().splitlines()
+    metrics = [json.loads(line) | {"seconds": None} for line in lines]
+    return Path(run, stage, "model.safetensors").read_bytes(), metrics
+
+
+def settings(*changes):
+    return [word for change in changes for word in ("--set", change)]
