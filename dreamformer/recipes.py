@@ -2,13 +2,14 @@
 
 import json
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from dreamformer.differences import leaves
 from dreamformer.registry import installed
 from dreamformer.spelling import suggest
 from dreamformer_schemas.base import UserError
@@ -30,13 +31,6 @@ def load_recipe(name_or_file: str | Path, overrides: Sequence[str] = ()) -> Reci
 
 def override(recipe: Recipe, overrides: Sequence[str]) -> Recipe:
     return _resolve(recipe.model_dump(mode="json"), overrides)
-
-
-def differences(old: Table, new: Table) -> dict[str, tuple[Any, Any]]:
-    """The old and the new value of each setting that differs, by its dotted key."""
-    before, after = dict(_leaves(old)), dict(_leaves(new))
-    pairs = {key: (before.get(key), after.get(key)) for key in before | after}
-    return {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}
 
 
 def _find(name: str, beside: Path) -> Path:
@@ -119,8 +113,8 @@ def _section(key: str, settings: Any) -> Any:
         config = model.model_validate(settings)
     except ValidationError as error:
         raise UserError("\n".join(_explain(key, model, e) for e in error.errors())) from None
-    read = dict(_leaves(config.model_dump()))
-    for name, value in _leaves(settings):
+    read = dict(leaves(config.model_dump()))
+    for name, value in leaves(settings):
         if isinstance(value, bool) and not isinstance(read.get(name), bool):  # pydantic reads 1
             raise UserError(f"{key}.{name} takes a number, not true or false.")
     return config
@@ -139,11 +133,3 @@ def _explain(section: str, model: Any, error: ErrorDetails) -> str:
     message = error["msg"].removeprefix("Value error, ")
     given = f" = {json.dumps(error['input'], default=str)}" if error["loc"] else ""
     return f"{key}{given}: {message[0].lower()}{message[1:]}."
-
-
-def _leaves(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in table.items():
-        if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value

@@ -1,7 +1,6 @@
 """Real `train` commands in processes of their own, to be signalled and compared."""
 
 import json
-import os
 import subprocess
 import sys
 import time
@@ -55,7 +54,7 @@ def logged_steps(run, stage):
 
 def is_saving(run, stage):
     with suppress(FileNotFoundError):
-        return any(".partial." in name for name in os.listdir(Path(run, stage, "checkpoints")))
+        return any(".partial." in path.name for path in Path(run, stage, "checkpoints").iterdir())
 
 
 def outcome(run, stage):

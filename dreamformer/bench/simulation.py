@@ -5,12 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from dreamformer import registry
 from dreamformer.bench.timing import compare, in_new_process, median_seconds
 from dreamformer.data.collect import collect
 from dreamformer.evaluation.evaluate import evaluate
-from dreamformer.interfaces.benchmark import Benchmark
 from dreamformer.interfaces.data_source import Frames
+from dreamformer.simulators import open_benchmark
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.bench import Comparison, Measurement
 from dreamformer_schemas.data import ACTION
@@ -39,7 +38,7 @@ def two_workers(settings: CollectSettings, policy: str, scratch: Path, repeats: 
         EPISODES_PER_REPEAT * repeats * settings.episode_frames,
     )
     play = settings.model_copy(update={"frames": frames, "validation_frames": 0})
-    scene, simulator = _benchmark(settings.simulator).chain_scene, settings.simulator
+    scene, simulator = open_benchmark(settings.simulator).chain_scene, settings.simulator
 
     def evaluation(workers: int) -> Any:
         out = scratch / f"evaluation-{workers}"
@@ -67,19 +66,14 @@ def _timed(work: Callable[[int], Any], workers: int) -> tuple[float, Any]:
     return time.perf_counter() - began, result
 
 
-def _benchmark(name: str) -> Benchmark:
-    benchmark: Benchmark = registry.build(registry.configure("benchmark", name))
-    return benchmark
-
-
 def _record(name: str) -> Frames:
-    benchmark = _benchmark(name)
+    benchmark = open_benchmark(name)
     simulator = benchmark.simulator(benchmark.chain_scene, benchmark.renderers[-1])
     return benchmark.play(simulator, benchmark.chain_scene, STEPS, {}, seed=0).frames
 
 
 def _replay(name: str, play: Frames, settings: CollectSettings, repeats: int) -> Measurement:
-    benchmark = _benchmark(name)
+    benchmark = open_benchmark(name)
     simulator = benchmark.simulator(benchmark.chain_scene, benchmark.renderers[-1])
     start = {field: play[field][0] for field in benchmark.spec.vectors}
 

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from rich.filesize import decimal
 
-from dreamformer.benchmarks import open_benchmark
 from dreamformer.data.episode_files import NewEpisode
 from dreamformer.data.layout import frame_bytes
 from dreamformer.data.writer import MakeEpisode, write_store
 from dreamformer.interfaces.benchmark import Benchmark
 from dreamformer.interfaces.data_source import DataSource
+from dreamformer.simulators import open_benchmark
 from dreamformer.spelling import suggest
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec, Origin, Subset

@@ -1,8 +1,8 @@
-"""Telling data sets and their settings apart."""
+"""Telling data sets apart by their content."""
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -37,17 +37,3 @@ def sample_hash(
         for name in names:
             hasher.update(values[name].tobytes())
     return hasher.hexdigest()
-
-
-def differences(first: Any, second: Any, key: str = "") -> Iterator[str]:
-    """Each key at which two JSON documents differ, with both values."""
-    if isinstance(first, dict) and isinstance(second, dict):
-        for name in first | second:
-            yield from differences(first.get(name), second.get(name), f"{key}.{name}".lstrip("."))
-    elif first != second:
-        yield f"{key} is {_brief(first)} in the first and {_brief(second)} in the second"
-
-
-def _brief(value: Any) -> str:
-    text = "absent" if value is None else json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= 40 else f"{text[:37]}..."

@@ -21,6 +21,9 @@ class Field(NamedTuple):
     def nbytes(self) -> int:
         return prod(self.shape) * self.dtype.itemsize
 
+    def empty(self, *counts: int) -> NDArray[Any]:
+        return np.empty((*counts, *self.shape), self.dtype)
+
 
 def fields_of(spec: DataSpec) -> dict[str, Field]:
     widths = spec.vectors | {ACTION: spec.action_size}

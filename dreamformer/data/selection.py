@@ -1,12 +1,12 @@
 """The episodes that a stage trains on, and the record of them that the run keeps."""
 
-from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from dreamformer.data.rearranged import Rearranged
 from dreamformer.data.sources import open_data
-from dreamformer.interfaces.data_source import DataSource, Frames
+from dreamformer.interfaces.data_source import DataSource
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import Episode
 from dreamformer_schemas.run import DataRecord
@@ -23,31 +23,17 @@ class DataChoice:
     stated_scenes: str | None = None
 
 
-class Selection(DataSource):
-    """A source without the training episodes of other scenes, numbered afresh."""
+class Selection(Rearranged):
+    """A source without the training episodes of other scenes."""
 
     def __init__(self, source: DataSource, scenes: str) -> None:
         self.source, self.scenes = source, scenes
-        firsts = [episode.start for episode in source.index.episodes]
-        moved: dict[int, int] = {}  # a kept episode's place in the source -> how far it moves
-        episodes: list[Episode] = []
-        for place, episode in enumerate(source.index.episodes):
-            if episode.subset == "validation" or episode.scene is None or episode.scene in scenes:
-                moved[place] = by = episode.start - (episodes[-1].stop if episodes else 0)
-                span = {"start": episode.start - by, "stop": episode.stop - by}
-                episodes.append(episode.model_copy(update=span))
-        labels = [
-            label.model_copy(update={"start": label.start - shift, "stop": label.stop - shift})
-            for label in source.index.labels
-            if (shift := moved.get(bisect_right(firsts, label.start) - 1)) is not None
+        kept = [
+            number
+            for number, episode in enumerate(source.index.episodes)
+            if episode.subset == "validation" or episode.scene is None or episode.scene in scenes
         ]
-        kept = {"episodes": tuple(episodes), "labels": tuple(labels)}
-        self.index = source.index.model_copy(update=kept)
-        self.firsts, self.moved = [episode.start for episode in episodes], list(moved.values())
-
-    def read(self, start: int, stop: int, fields: Sequence[str]) -> Frames:
-        by = self.moved[bisect_right(self.firsts, start) - 1]
-        return self.source.read(start + by, stop + by, fields)
+        super().__init__([(source, kept)])
 
     def fingerprint(self) -> str:
         whole = self.index.frames == self.source.index.frames

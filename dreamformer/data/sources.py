@@ -5,12 +5,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from dreamformer import registry
-from dreamformer.data.identity import content_hash, differences, sample_hash
-from dreamformer.data.layout import episode_of, labels_by_episode, shifted
+from dreamformer.data.identity import content_hash, sample_hash
+from dreamformer.data.rearranged import Rearranged
 from dreamformer.data.store import Store
-from dreamformer.interfaces.data_source import DataSource, Frames
+from dreamformer.differences import differences, spell_out
+from dreamformer.interfaces.data_source import DataSource
 from dreamformer_schemas.base import UserError
-from dreamformer_schemas.data import Episode, Label
+from dreamformer_schemas.data import Episode
 from dreamformer_schemas.parts import DataFormatConfig
 from dreamformer_schemas.store import Finding
 
@@ -53,7 +54,7 @@ def heed(findings: Iterable[Finding]) -> None:
         log.warning("%s", finding.message)
 
 
-class Joined(DataSource):
+class Joined(Rearranged):
     """The episodes of several sources, one source after another.
 
     A validation episode that several of them hold is kept once. Any other repeat is refused.
@@ -61,20 +62,17 @@ class Joined(DataSource):
 
     def __init__(self, sources: Sequence[DataSource], names: Sequence[str]) -> None:
         self._fingerprints = [source.fingerprint() for source in sources]
-        self._places: list[tuple[DataSource, int]] = []  # each episode's source, and its start
-        self.frame_rate = sources[0].frame_rate
-        episodes: list[Episode] = []
-        labels: list[Label] = []
+        chosen: list[tuple[DataSource, list[int]]] = []
         seen: dict[tuple[int, str], tuple[int, Episode]] = {}
         for place, (source, name) in enumerate(zip(sources, names, strict=True)):
-            if found := list(differences(_nature(sources[0]), _nature(source))):
+            if found := spell_out(differences(_nature(sources[0]), _nature(source))):
                 raise UserError(
                     f"{names[0]} and {name} cannot be used together: {'; '.join(found)}. Use "
                     f"one of them, or import or collect them with equal settings."
                 )
             if (twin := self._fingerprints.index(self._fingerprints[place])) != place:
                 raise UserError(f"{names[twin]} and {name} are the same data. Give it once.")
-            own_labels = labels_by_episode(source.index)
+            chosen.append((source, []))
             for number, episode in enumerate(source.index.episodes):
                 length = episode.stop - episode.start
                 key = (length, sample_hash(source, [episode], count=3))
@@ -86,19 +84,8 @@ class Joined(DataSource):
                         f"{names[holder]} and {name} hold some of the same data: episode {number} "
                         f"of the second is also in the first. Give it once."
                     )
-                start = episodes[-1].stop if episodes else 0
-                episodes.append(episode.model_copy(update={"start": start, "stop": start + length}))
-                labels += shifted(own_labels[number], start)
-                self._places.append((source, episode.start))
-        self.index = sources[0].index.model_copy(
-            update={"episodes": tuple(episodes), "labels": tuple(labels)}
-        )
-
-    def read(self, start: int, stop: int, fields: Sequence[str]) -> Frames:
-        number = episode_of(self.index, start, stop)
-        source, first = self._places[number]
-        shift = first - self.index.episodes[number].start
-        return source.read(start + shift, stop + shift, fields)
+                chosen[-1][1].append(number)
+        super().__init__(chosen)
 
     def fingerprint(self) -> str:
         return content_hash(self.index, self._fingerprints)

@@ -17,6 +17,8 @@ from dreamformer_schemas.store import Finding, StoreManifest, StorePlan
 
 MANIFEST = "store.json"
 PLAN = "plan.json"
+# On Linux, all the pages of a read are mapped by one call, and not by a fault for each.
+AT_ONCE = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
 REMEDY = "Restore it from a copy, or make the store again in a new folder."
 
 
@@ -73,16 +75,18 @@ class Store(DataSource):
         return (path / MANIFEST).exists() or (path / PLAN).exists()
 
     def read(self, start: int, stop: int, fields: Sequence[str]) -> Frames:
+        episode_of(self.index, start, stop)  # before anything is allocated
+        frames = {name: self._fields[name].empty(stop - start) for name in fields}
+        self.read_into(start, stop, frames)
+        return frames
+
+    def read_into(self, start: int, stop: int, out: Frames) -> None:
         number = episode_of(self.index, start, stop)
         folder, first = episode_folder(self.path, number), start - self.index.episodes[number].start
-        frames = {}
-        for name in fields:
-            field = self._fields[name]
-            data = _copy(
-                field_file(folder, name), first * field.nbytes, (stop - start) * field.nbytes
-            )
-            frames[name] = data.view(field.dtype).reshape(-1, *field.shape)
-        return frames
+        for name, values in out.items():
+            size = self._fields[name].nbytes
+            mapped = _map(field_file(folder, name), first * size, (stop - start) * size)
+            values[:] = mapped.view(self._fields[name].dtype).reshape(values.shape)
 
     def fingerprint(self) -> str:
         return self.manifest.fingerprint
@@ -107,16 +111,15 @@ class Store(DataSource):
         return findings
 
 
-def _copy(path: Path, offset: int, size: int) -> np.ndarray:
+def _map(path: Path, offset: int, size: int) -> np.ndarray:
     slack = offset % mmap.ALLOCATIONGRANULARITY
     try:
         with path.open("rb", buffering=0) as file:
             if os.fstat(file.fileno()).st_size < offset + size:
                 raise UserError(f"{path} is truncated. {REMEDY}")
             mapped = mmap.mmap(
-                file.fileno(), slack + size, offset=offset - slack, access=mmap.ACCESS_READ
+                file.fileno(), slack + size, AT_ONCE, mmap.PROT_READ, offset=offset - slack
             )
     except FileNotFoundError:
         raise UserError(f"{path} is missing. {REMEDY}") from None
-    mapped.madvise(mmap.MADV_WILLNEED)  # one large request to the disk, not one for each fault
-    return np.frombuffer(mapped, np.uint8, size, slack).copy()
+    return np.frombuffer(mapped, np.uint8, size, slack)

@@ -13,9 +13,10 @@ from dreamformer.data.episode_files import (
     SCRATCH,
     written_episode,
 )
-from dreamformer.data.identity import content_hash, differences
+from dreamformer.data.identity import content_hash
 from dreamformer.data.layout import frame_bytes, shifted
 from dreamformer.data.store import MANIFEST, PLAN, episode_folder
+from dreamformer.differences import differences, spell_out
 from dreamformer.files import read_json, write_json
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataIndex, DataSpec, Episode, Label
@@ -37,7 +38,7 @@ def check_folder(path: Path, plan: StorePlan) -> None:
         raise UserError(f"binary_actions count from 0, and must be below {plan.spec.action_size}.")
     if (path / PLAN).exists():
         earlier = read_json(path / PLAN, StorePlan).model_dump(mode="json")
-        if found := list(differences(earlier, plan.model_dump(mode="json"))):
+        if found := spell_out(differences(earlier, plan.model_dump(mode="json"))):
             state = "a store" if (path / MANIFEST).exists() else "an unfinished store"
             raise UserError(
                 f"{path} holds {state} whose settings differ from these: {'; '.join(found)}. "

@@ -64,8 +64,7 @@ class Spans:
 def read_windows(data: DataSource, starts: Integers, length: int, fields: Sequence[str]) -> Frames:
     """field -> (B, length, ...)"""
     known = fields_of(data.index.spec)
-    batch = {f: np.empty((len(starts), length, *known[f].shape), known[f].dtype) for f in fields}
+    batch = {field: known[field].empty(len(starts), length) for field in fields}
     for row, start in enumerate(starts.tolist()):
-        for field, values in data.read(start, start + length, fields).items():
-            batch[field][row] = values
+        data.read_into(start, start + length, {field: batch[field][row] for field in fields})
     return batch

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from dreamformer import registry
 from dreamformer.evaluation.chain import Arena
 from dreamformer.interfaces.benchmark import Benchmark
+from dreamformer.simulators import open_benchmark
 from dreamformer.spelling import suggest
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.run import DataRecord
@@ -17,10 +17,7 @@ def open_arena(
     name = name or (data.origin.simulator if data else None)
     if name is None:
         raise UserError("This run's training data names no simulator. Choose one with --sim.")
-    if sim_root and "root" not in registry.installed().part("benchmark", name).config.model_fields:
-        raise UserError(f"The {name} simulator takes no --sim-root. Drop it, or add --sim.")
-    settings = {"root": sim_root} if sim_root else {}
-    benchmark: Benchmark = registry.build(registry.configure("benchmark", name, **settings))
+    benchmark = open_benchmark(name, sim_root)
     cameras = benchmark.spec.cameras
     if data:
         _check_fit(name, benchmark, data)

@@ -29,6 +29,11 @@ class DataSource(ABC):
         The arrays are the caller's own. A frame that cannot be read raises `UserError`.
         """
 
+    def read_into(self, start: int, stop: int, out: Frames) -> None:
+        """`read`, into arrays that exist. Worth overriding where that saves a copy."""
+        for name, values in self.read(start, stop, list(out)).items():
+            out[name][:] = values
+
     @abstractmethod
     def fingerprint(self) -> str:
         """A hash of the content, the same wherever a copy lies."""

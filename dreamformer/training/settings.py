@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dreamformer.recipes import DEFAULT_RECIPE, differences, load_recipe, override
+from dreamformer.differences import differences, spell_out
+from dreamformer.recipes import DEFAULT_RECIPE, load_recipe, override
 from dreamformer.run import MANIFEST, RECIPE, REPORT, WEIGHTS, Run
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.recipe import Recipe
@@ -109,9 +110,5 @@ def _refuse_changes(run: Run, recipe: Recipe, sections: Sequence[str]) -> None:
 
 
 def _refuse(problem: str, changes: dict[str, tuple[Any, Any]], remedy: str) -> None:
-    lines = [
-        f"  {key}: {json.dumps(old)} in the run, {json.dumps(new)} now"
-        for key, (old, new) in changes.items()
-    ]
-    if lines:
-        raise UserError("\n".join([problem, *lines, f"{remedy}, or use another --run."]))
+    if lines := spell_out(changes, "in the run", "now"):
+        raise UserError("\n  ".join([problem, *lines]) + f"\n{remedy}, or use another --run.")

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import toys
-from dreamformer.recipes import differences, load_recipe, override
+from dreamformer.differences import differences
+from dreamformer.recipes import load_recipe, override
 from dreamformer.registry import installed
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.parts import LatentSpec, StateSpec

@@ -32,11 +32,17 @@ def first_action(run, **options):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["wm", "--set", "wm.learning_rate=0.5"], "wm.learning_rate: 0.001 in the run, 0.5 now"),
-        (["wm", "--seed", 3], "wm.seed: 0 in the run, 3 now"),
-        (["agent", "--recipe", "paper"], "sequence_model.width: 32 in the run, 768 now"),
-        (["agent", "--set", "reward.compares=h"], 'reward.compares: "both" in the run, "h" now'),
-        (["wm", "--split", "ABC_D"], 'scenes: "ABCD" in the run, "ABC" now'),
+        (
+            ["wm", "--set", "wm.learning_rate=0.5"],
+            "wm.learning_rate is 0.001 in the run and 0.5 now",
+        ),
+        (["wm", "--seed", 3], "wm.seed is 0 in the run and 3 now"),
+        (["agent", "--recipe", "paper"], "sequence_model.width is 32 in the run and 768 now"),
+        (
+            ["agent", "--set", "reward.compares=h"],
+            'reward.compares is "both" in the run and "h" now',
+        ),
+        (["wm", "--split", "ABC_D"], 'scenes is "ABCD" in the run and "ABC" now'),
     ],
 )
 def test_other_settings_on_a_trained_run_are_named(run, arguments, message):
