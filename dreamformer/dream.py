@@ -12,7 +12,7 @@ from dreamformer.data.windows import Spans, read_windows
 from dreamformer.dream_pictures import Clip, filmstrip, movie
 from dreamformer.files import replacing
 from dreamformer.images import write_video
-from dreamformer.interfaces.data_source import Frames
+from dreamformer.interfaces.data_source import DataSource, Frames
 from dreamformer.loading import load_world_model
 from dreamformer.nn.noise import Noise
 from dreamformer.nn.pixels import to_uint8
@@ -21,17 +21,17 @@ from dreamformer.weights import step_of
 from dreamformer.world_model import WorldModel
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import ACTION, Subset
-from dreamformer_schemas.run import DreamError, DreamResult
+from dreamformer_schemas.run import DataRecord, DreamError, DreamResult
 
 LONGEST = 1000
 
 
 @dataclass(frozen=True)
 class DreamSettings:
-    context: int = 8
-    """Real frames that the model sees."""
-    horizon: int = 56
-    """Frames that it then predicts from the recorded actions alone."""
+    context: int | None = None
+    """Real frames that the model sees: 8 as in Fig. 4, unless it trained on fewer."""
+    horizon: int | None = None
+    """Frames that it then predicts from recorded actions: 56, unless the episodes are shorter."""
     clips: int = 2
     seed: int = 0
 
@@ -45,24 +45,9 @@ def dream(
 ) -> DreamResult:
     """Dream on held-out clips if the data has any, and save a picture and a video in the run."""
     run, settings = Run.open(path), settings or DreamSettings()
-    context, length = settings.context, settings.context + settings.horizon
-    if not 1 <= context <= run.recipe.wm.sequence_length:
-        raise UserError(
-            f"--context {context}: give 1 to {run.recipe.wm.sequence_length}, the length that the "
-            "world model trained on."
-        )
-    if settings.horizon < 1 or not 1 <= settings.clips * length <= LONGEST:
-        raise UserError(f"A dream has 2 to {LONGEST} frames in all. Change --horizon or --clips.")
-    trained = run.trained("wm").data
-    source, record = choose_data(run.path, data or DataChoice(), trained)
-    if (record.spec.cameras, record.spec.action_size) != (
-        trained.spec.cameras,
-        trained.spec.action_size,
-    ):
-        raise UserError(
-            f"This data has cameras {record.spec.cameras} and {record.spec.action_size} actions; "
-            f"the model takes {trained.spec.cameras} and {trained.spec.action_size}."
-        )
+    source, record = _open_data(run, data or DataChoice())
+    context, horizon = _lengths(settings, run.recipe.wm.sequence_length, source)
+    length = context + horizon
     held_out = bool(Spans.of_episodes(source.index, "validation").count(length))
     subset: Subset = "validation" if held_out else "training"
     episodes = Spans.of_episodes(source.index, subset)
@@ -70,11 +55,11 @@ def dream(
         raise UserError(f"No episode has {length} frames. Lower --horizon.")
     clips = min(settings.clips, -(-choices // length))  # short data has nothing else to show
     _, starts = episodes.draw(np.random.default_rng(settings.seed), clips, length)
-    truth = read_windows(source, starts, length, [*trained.spec.cameras, ACTION])
+    truth = read_windows(source, starts, length, [*record.spec.cameras, ACTION])
     step, model = step_of(run.weights("wm")), load_world_model(run, device=device)
     dreamt = predict(model, truth, context, settings.seed)
 
-    name = f"step{step}-{record.fingerprint[:6]}-{context}+{settings.horizon}x{clips}"
+    name = f"step{step}-{record.fingerprint[:6]}-{context}+{horizon}x{clips}"
     picture = run.dreams / f"{name}-seed{settings.seed}.png"
     picture.parent.mkdir(exist_ok=True)
     shown: list[Clip] = [{c: (truth[c][i], dreamt[c][i]) for c in dreamt} for i in range(clips)]
@@ -93,6 +78,30 @@ def dream(
             for camera, frames in dreamt.items()
         },
     )
+
+
+def _open_data(run: Run, choice: DataChoice) -> tuple[DataSource, DataRecord]:
+    trained = run.trained("wm").data
+    inherited = trained.model_copy(update={"split": None}) if choice.paths else trained
+    source, record = choose_data(run.path, choice, inherited)
+    ours, theirs = trained.spec, record.spec
+    if (ours.cameras, ours.action_size) != (theirs.cameras, theirs.action_size):
+        raise UserError(
+            f"This data has cameras {theirs.cameras} and {theirs.action_size} actions, but the "
+            f"model takes {ours.cameras} and {ours.action_size}. See `data import --resize`."
+        )
+    return source, record
+
+
+def _lengths(settings: DreamSettings, trained: int, source: DataSource) -> tuple[int, int]:
+    longest = max(episode.stop - episode.start for episode in source.index.episodes)
+    context = min(8, trained - 1) if settings.context is None else settings.context
+    horizon = min(56, longest - context) if settings.horizon is None else settings.horizon
+    if not 1 <= context <= trained:
+        raise UserError(f"--context {context}: give 1 to {trained}, the length that was trained.")
+    if horizon < 1 or not 1 <= settings.clips * (context + horizon) <= LONGEST:
+        raise UserError(f"A dream has 2 to {LONGEST} frames in all. Change --horizon or --clips.")
+    return context, horizon
 
 
 @torch.inference_mode()

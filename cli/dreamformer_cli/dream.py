@@ -13,8 +13,12 @@ app = typer.Typer()
 @app.command()
 def dream(
     run: options.RunOption = options.DEFAULT_RUN,
-    context: Annotated[int, typer.Option(help="The real frames that the model sees.")] = 8,
-    horizon: Annotated[int, typer.Option(help="The frames that it then predicts.")] = 56,
+    context: Annotated[
+        int | None, typer.Option(show_default="8", help="The real frames that the model sees.")
+    ] = None,
+    horizon: Annotated[
+        int | None, typer.Option(show_default="56", help="The frames that it then predicts.")
+    ] = None,
     clips: Annotated[int, typer.Option(help="How many clips to show.")] = 2,
     data: options.DataOption = None,
     infer_episodes: options.InferEpisodesOption = False,

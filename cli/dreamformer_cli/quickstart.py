@@ -18,6 +18,8 @@ def quickstart(
     overrides: options.SetOption = None,
     data: options.DataOption = None,
     split: options.SplitOption = None,
+    infer_episodes: options.InferEpisodesOption = False,
+    stated_scenes: options.StatedScenesOption = None,
     seed: options.SeedOption = None,
     device: options.DeviceOption = "auto",
     workers: options.WorkersOption = None,
@@ -31,7 +33,9 @@ def quickstart(
     result = pipeline.quickstart(
         run,
         RecipeChoice(recipe, overrides or (), seed=seed),
-        DataChoice(data or (), Split.parse(split) if split else None),
+        DataChoice(
+            data or (), Split.parse(split) if split else None, infer_episodes, stated_scenes
+        ),
         device=device,
         workers=workers,
     )

@@ -176,4 +176,4 @@ def _update(learner: Learner, data: DataSource) -> Work:
     sampler = learner.algorithm.sampler(data, "training")
     drawn = (learner.draw(sampler, number) for number in range(8))
     batches = max(drawn, key=lambda each: sum(values.numel() for values in each[0].values()))
-    return lambda: learner.update(batches, 10**9)
+    return lambda: learner.update(batches, 10**9, done=1)

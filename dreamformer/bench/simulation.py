@@ -50,7 +50,7 @@ def two_workers(settings: CollectSettings, policy: str, scratch: Path, repeats: 
     (one, scored), (two, scored_again) = _timed(evaluation, 1), _timed(evaluation, 2)
     (slow, stored), (fast, stored_again) = _timed(collection, 1), _timed(collection, 2)
     return compare(
-        f"{chains} chains of the {policy} policy, and {frames:,} frames of play, against one worker",
+        f"{chains} chains of the {policy} policy, and {frames:,} frames of play; 2 workers to 1",
         Measurement(seconds=two),
         Measurement(seconds=one),
         figures={

@@ -47,7 +47,7 @@ def collect(
     """
     benchmark = open_benchmark(settings.simulator, sim_root)
     scenes = _known_scenes(benchmark, scenes)
-    spec = _spec(benchmark, settings)
+    spec = play_spec(benchmark, settings)
     _check_size(settings, scenes, spec)
     renderer = renderer or benchmark.renderers[0]
     benchmark.check_renderer(renderer)
@@ -78,7 +78,7 @@ def _known_scenes(benchmark: Benchmark, scenes: str) -> str:
     return "".join(sorted(letters))
 
 
-def _spec(benchmark: Benchmark, settings: CollectSettings) -> DataSpec:
+def play_spec(benchmark: Benchmark, settings: CollectSettings) -> DataSpec:
     native = benchmark.spec.cameras
     for name in settings.cameras:
         if name not in native:

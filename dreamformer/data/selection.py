@@ -1,5 +1,6 @@
 """The episodes that a stage trains on, and the record of them that the run keeps."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -119,5 +120,6 @@ def _check_split(split: Split, scenes: str | None, stated: str | None) -> None:
 
 
 def _recorded(run: Path, path: Path) -> str:
-    run, path = run.resolve(), path.resolve()
+    # A link keeps its own name, which may be what says that a folder is validation data.
+    run, path = run.resolve(), Path(os.path.normpath(path.parent.resolve() / path.name))
     return str(path.relative_to(run) if path.is_relative_to(run) else path)

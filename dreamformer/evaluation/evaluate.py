@@ -68,8 +68,9 @@ def evaluate(
 
     entry: AbstractContextManager[Contestant]
     if run and policy is None:
-        data = run.trained("agent").data
-        claimed = claim_split([stage.scenes for stage in stages], asked)
+        agent = run.trained("agent")
+        data, earlier = agent.data, agent.world_model_data
+        claimed = claim_split([each.scenes for each in (earlier, data) if each], asked)
         arena = open_arena(simulator, sim_root, renderer, data)
         entry = trained(run, checkpoint, device, overrides)
     elif checkpoint is not None:

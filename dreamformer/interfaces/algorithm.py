@@ -27,6 +27,7 @@ class Step:
     noise: Noise
     shard: Shard
     peers: Batch  # what `share` returned for each shard, stacked; empty if there is one shard
+    done: float = 0  # the share of the stage that lies behind
 
     def whole(self, name: str, own: Tensor) -> Tensor:
         """The whole batch's rows of what `share` calls `name`, given this shard's."""

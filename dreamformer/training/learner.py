@@ -20,20 +20,30 @@ from dreamformer_schemas.parts import AlgorithmConfig
 WINDOWS, NOISE, DROPOUT = range(3)  # independent streams of random numbers
 
 
+def shards_of(config: AlgorithmConfig, processes: Processes) -> list[Shard]:
+    """This process's parts of each batch."""
+    count, first = processes.count * config.accumulate, processes.rank * config.accumulate
+    if config.batch_size % count:
+        raise UserError(
+            f"{config.kind}.batch_size = {config.batch_size} does not divide between "
+            f"{processes.count} process(es) of {config.accumulate} pass(es) each "
+            f"({config.kind}.accumulate). Make it a multiple of {count}."
+        )
+    return [Shard(first + part, count) for part in range(config.accumulate)]
+
+
+def learning_rate_factor(config: AlgorithmConfig, number: int, done: float) -> float:
+    warm = min(1, (number + 1) / config.warmup_steps) if config.warmup_steps else 1
+    cool = min(1, (1 - done) / config.cooldown) if config.cooldown else 1
+    return warm * cool
+
+
 class Learner:
     """All that is random in an update follows from the seed and the update's number."""
 
     def __init__(self, algorithm: Algorithm, config: AlgorithmConfig, processes: Processes) -> None:
         self.config, self.processes, self.device = config, processes, processes.device
-        count = processes.count * config.accumulate
-        if config.batch_size % count:
-            raise UserError(
-                f"{config.kind}.batch_size = {config.batch_size} does not divide between "
-                f"{processes.count} process(es) of {config.accumulate} pass(es) each "
-                f"({config.kind}.accumulate). Make it a multiple of {count}."
-            )
-        first = processes.rank * config.accumulate
-        self.shards = [Shard(first + part, count) for part in range(config.accumulate)]
+        self.shards = shards_of(config, processes)
         self.dtype = compute_dtype(config.precision, self.device)
         self.algorithm = algorithm.to(self.device)
         self.replicas: DistributedDataParallel | None = None
@@ -53,9 +63,10 @@ class Learner:
             return [{name: value.pin_memory() for name, value in b.items()} for b in batches]
         return batches
 
-    def update(self, batches: Sequence[Batch], number: int, rate: float = 1) -> dict[str, Tensor]:
-        """Take one step at `rate` times the learning rates. Nothing here waits for the device."""
-        terms = self.accumulate_gradients(batches, number)
+    def update(self, batches: Sequence[Batch], number: int, done: float = 0) -> dict[str, Tensor]:
+        """One step, with a share `done` of the stage behind it. Nothing waits for the device."""
+        terms = self.accumulate_gradients(batches, number, done)
+        rate = learning_rate_factor(self.config, number, done)
         for group, full_rate in zip(self._groups(), self.rates, strict=True):
             group["lr"] = full_rate * rate
         for name, optimizer in self.optimizers.items():
@@ -70,10 +81,12 @@ class Learner:
         self.algorithm.after_update(number + 1)
         return terms
 
-    def accumulate_gradients(self, batches: Sequence[Batch], number: int) -> dict[str, Tensor]:
+    def accumulate_gradients(
+        self, batches: Sequence[Batch], number: int, done: float = 0
+    ) -> dict[str, Tensor]:
         if not self.algorithm.training:
             self.algorithm.train()
-        passes, results = self._passes(batches, number), []
+        passes, results = self._passes(batches, number, done), []
         for batch, step in passes:
             self._seed_dropout(step)
             more = self.replicas is not None and step is not passes[-1][1]
@@ -85,9 +98,9 @@ class Learner:
         return _mean(results)
 
     @torch.no_grad()
-    def validate(self, batches: Sequence[Batch], number: int) -> dict[str, Tensor]:
+    def validate(self, batches: Sequence[Batch], number: int, done: float = 0) -> dict[str, Tensor]:
         self.algorithm.eval()
-        passes = self._passes(batches, number)
+        passes = self._passes(batches, number, done)
         with autocast(self.device, self.dtype):
             return _mean([self.algorithm(batch, step) for batch, step in passes])
 
@@ -99,10 +112,12 @@ class Learner:
     def _groups(self) -> list[dict[str, Any]]:
         return [group for each in self.optimizers.values() for group in each.param_groups]
 
-    def _passes(self, batches: Sequence[Batch], number: int) -> list[tuple[Batch, Step]]:
+    def _passes(
+        self, batches: Sequence[Batch], number: int, done: float
+    ) -> list[tuple[Batch, Step]]:
         def steps(peers: Batch) -> list[Step]:
             seed = self._seed(number, NOISE)
-            return [Step(number, Noise(seed, self.device, s), s, peers) for s in self.shards]
+            return [Step(number, Noise(seed, self.device, s), s, peers, done) for s in self.shards]
 
         moved = [{k: v.to(self.device, non_blocking=True) for k, v in b.items()} for b in batches]
         peers = {}

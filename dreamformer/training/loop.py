@@ -44,12 +44,6 @@ def is_finished(run: Run, stage: StageName) -> bool:
     return share_done(getattr(run.recipe, stage), state) >= 1
 
 
-def learning_rate_factor(config: AlgorithmConfig, state: TrainingState) -> float:
-    warm = min(1, (state.step + 1) / config.warmup_steps) if config.warmup_steps else 1
-    cool = min(1, (1 - share_done(config, state)) / config.cooldown) if config.cooldown else 1
-    return warm * cool
-
-
 def prefetch(draw: Callable[[int], list[Batch]], first: int) -> Generator[list[Batch]]:
     """`draw(first)`, `draw(first + 1)` and so on, read while the update before them runs."""
     with ThreadPoolExecutor(BATCHES_AHEAD) as readers:
@@ -94,8 +88,7 @@ class Loop:
             progress(title, 1, done, visible=self.processes.is_main) as report,
         ):
             while not self.finished:
-                rate = learning_rate_factor(config, self.state)
-                terms = self.learner.update(next(batches), self.state.step, rate)
+                terms = self.learner.update(next(batches), self.state.step, done)
                 # Every process must make the same decisions below, so they share one clock.
                 seconds, stopping = self.processes.largest(
                     [time.monotonic() - began, stop.is_set()]
@@ -109,7 +102,8 @@ class Loop:
                     self._finite(terms)
                     self._write(lambda: self.checkpoints.save(self.state))
                     saved_at = seconds
-                report(min(1, share_done(config, self.state)), f"step {self.state.step}  {note}")
+                done = share_done(config, self.state)
+                report(min(1, done), f"step {self.state.step}  {note}")
                 if stopping:
                     raise Stopped(f"Saved at step {self.state.step}.")
         if stop.is_set():
@@ -121,7 +115,8 @@ class Loop:
     def _log(self, terms: dict[str, Tensor], held_out: list[Batch] | None) -> float:
         line = {**self.state.model_dump(), **self._finite(terms)}
         if held_out:
-            scores = self.learner.average(self.learner.validate(held_out, self.state.step - 1))
+            done = share_done(self.config, self.state)
+            scores = self.learner.average(self.learner.validate(held_out, self.state.step, done))
             line |= {f"validation/{name}": value for name, value in scores.items()}
         self._write(lambda: append_metrics(self.metrics, line))
         return float(line["loss"])

@@ -1,6 +1,7 @@
 """The processes that train together: one, or those that `torchrun` started."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -79,4 +80,6 @@ def join_processes(device_name: str) -> Iterator[Processes]:
     try:
         yield Processes(device, dist.get_rank(), dist.get_world_size())
     finally:
-        dist.destroy_process_group()
+        # After an error of its own, a process would wait here for peers that are inside NCCL.
+        if device.type == "cpu" or not isinstance(sys.exception(), Exception):
+            dist.destroy_process_group()

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from dreamformer.differences import differences, spell_out
+from dreamformer.files import read_json
 from dreamformer.recipes import DEFAULT_RECIPE, load_recipe, override
 from dreamformer.run import MANIFEST, RECIPE, REPORT, WEIGHTS, Run
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.recipe import Recipe
-from dreamformer_schemas.run import DataRecord, RunManifest, StageName
+from dreamformer_schemas.run import DataRecord, NamedRecipe, RunManifest, StageName
 
 SECTIONS: dict[StageName, tuple[str, ...]] = {
     "wm": ("collect", "tokenizer", "sequence_model", "wm"),
@@ -44,19 +45,33 @@ def choose_recipe(path: Path, stage: StageName, choice: RecipeChoice, has_data: 
     if stage == "wm" and not Run.exists(path):
         return _new_run(path, choice, has_data)
     run = Run.open(path)
-    manifest, base = run.manifest, run.recipe
-    if choice.recipe is not None:
-        named = load_recipe(choice.recipe)
-        if _manifest(choice.recipe, named).recipe_digest != manifest.recipe_digest:
-            base = named
-            manifest = manifest if run.has_work("wm") else _manifest(choice.recipe, named)
-    recipe = override(base, choice.assignments(stage, [stage]))
-    for done, sections in SECTIONS.items():
-        if run.has_work(done):
+    named = run if choice.recipe is None else _with_recipe(run, stage, choice.recipe)
+    recipe = override(named.recipe, choice.assignments(stage, [stage]))
+    for each, sections in SECTIONS.items():
+        if run.has_work(each) or run.has_work("agent"):  # an agent has a world model of its own
             _refuse_changes(run, recipe, sections)
-            if done != stage:  # its length, too, is for its own command to change
-                recipe = recipe.model_copy(update={done: getattr(run.recipe, done)})
-    return Run(path, manifest, recipe)
+            if each != stage:  # its length, too, is for its own command to change
+                recipe = recipe.model_copy(update={each: getattr(run.recipe, each)})
+    return Run(path, named.manifest, recipe)
+
+
+def _with_recipe(run: Run, stage: StageName, name: str) -> Run:
+    """The run with a named recipe's sections. Naming a trained stage's own changes nothing."""
+    named, sections = load_recipe(name), dict(run.recipe)
+    sources = dict(run.manifest.recipes)
+    for each, source in _sources(name, named).items():
+        same, later = source.digest == sources[each].digest, (each, stage) == ("agent", "wm")
+        if run.has_work(each) and (same or later):
+            continue
+        sources[each] = source
+        for key in SECTIONS[each]:
+            section = getattr(named, key)
+            if hasattr(section, "seed") and "seed" not in section.model_fields_set:
+                section = section.model_copy(update={"seed": sections[key].seed})
+            sections[key] = section
+    if sources != run.manifest.recipes:
+        sections["eval"] = named.eval
+    return Run(run.path, RunManifest(recipes=sources), Recipe(**sections))
 
 
 def refuse_other_data(run: Run, stage: StageName, new: DataRecord) -> None:
@@ -80,21 +95,33 @@ def _new_run(path: Path, choice: RecipeChoice, has_data: bool) -> Run:
             "A new run on your own --data must name its recipe: --recipe paper for the paper's "
             "model, or see `dreamformer plugins` for the others."
         )
-    taken = [name for name in (RECIPE, REPORT, *SECTIONS) if (path / name).exists()]
-    died_while_starting = (path / MANIFEST).exists() and not (path / "wm" / WEIGHTS).exists()
-    if taken and not died_while_starting:
+    taken = [name for name in (MANIFEST, RECIPE, REPORT, *SECTIONS) if (path / name).exists()]
+    if taken and not _died_while_starting(path):
         raise UserError(
             f"{path} is not a run, but already holds {', '.join(taken)}. Use another --run."
         )
     name = choice.recipe or DEFAULT_RECIPE
     base = load_recipe(name)
     recipe = override(base, choice.assignments("wm", ["collect", *SECTIONS]))
-    return Run(path, _manifest(name, base), recipe)
+    return Run(path, RunManifest(recipes=_sources(name, base)), recipe)
 
 
-def _manifest(name: str, recipe: Recipe) -> RunManifest:
-    content = json.dumps(recipe.model_dump(mode="json"), sort_keys=True).encode()
-    return RunManifest(recipe=Path(name).stem, recipe_digest=hashlib.sha256(content).hexdigest())
+def _died_while_starting(path: Path) -> bool:
+    try:
+        read_json(path / MANIFEST, RunManifest)
+    except (UserError, OSError):
+        return False
+    return not any(path.glob(f"*/{WEIGHTS}"))
+
+
+def _sources(name: str, recipe: Recipe) -> dict[StageName, NamedRecipe]:
+    sources = {}
+    for stage, sections in SECTIONS.items():
+        # Without defaults, so that a release which adds a setting changes no hash.
+        given = recipe.model_dump(mode="json", include=set(sections), exclude_defaults=True)
+        digest = hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()
+        sources[stage] = NamedRecipe(name=Path(name).stem, digest=digest)
+    return sources
 
 
 def _refuse_changes(run: Run, recipe: Recipe, sections: Sequence[str]) -> None:

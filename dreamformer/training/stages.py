@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import torch
 from filelock import FileLock, Timeout
 
 from dreamformer import registry
-from dreamformer.data.collect import collect
+from dreamformer.data.collect import collect, play_spec
 from dreamformer.data.latents import LatentCache
 from dreamformer.data.selection import DataChoice, choose_data, training_episodes
 from dreamformer.data.windows import NoWindows
@@ -22,7 +23,8 @@ from dreamformer.interfaces.algorithm import AgentSetup, Algorithm, Sampler
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.loading import agent_setup, load_world_model
 from dreamformer.run import NOUNS, Run
-from dreamformer.training.learner import Learner
+from dreamformer.simulators import open_benchmark
+from dreamformer.training.learner import Learner, shards_of
 from dreamformer.training.loop import Loop, is_finished
 from dreamformer.training.memory import (
     explaining_out_of_memory,
@@ -33,6 +35,8 @@ from dreamformer.training.metrics import read_metrics
 from dreamformer.training.processes import Processes, join_processes
 from dreamformer.training.settings import RecipeChoice, choose_recipe, refuse_other_data
 from dreamformer_schemas.base import UserError
+from dreamformer_schemas.data import DataSpec
+from dreamformer_schemas.recipe import Recipe
 from dreamformer_schemas.run import DataRecord, StageManifest, StageName, StageSummary
 from dreamformer_schemas.split import Split
 
@@ -57,6 +61,7 @@ def train(
     with join_processes(device) as processes, _locked(path, stage, processes):
         run = choose_recipe(path, stage, recipe, bool(data.paths))
         config = run.recipe.wm if stage == "wm" else run.recipe.agent
+        shards_of(config, processes)  # refuses a batch that does not divide, before any work
         with explaining_out_of_memory(config):
             prepare = _prepare_world_model if stage == "wm" else _prepare_agent
             source, record = _open_data(run, stage, data, processes, workers)
@@ -84,12 +89,15 @@ Prepared = tuple[Algorithm, DataSource, StageManifest, Callable[[], None]]
 def _prepare_world_model(
     run: Run, source: DataSource, record: DataRecord, processes: Processes
 ) -> Prepared:
-    # An agent that could not train in this model is found out now, and not days from now.
-    run.recipe.check_agent(record.spec)
-    algorithm = _build(
-        lambda: registry.build(run.recipe.wm, run.recipe, record.spec), run.recipe.wm.seed
-    )
-    return algorithm, source, _manifest(algorithm, record), lambda: None
+    _check_world_model(run.recipe, record.spec)
+    torch.manual_seed(run.recipe.wm.seed)
+    algorithm = registry.build(run.recipe.wm, run.recipe, record.spec)
+    return algorithm, source, _manifest(algorithm, data=record), lambda: None
+
+
+def _check_world_model(recipe: Recipe, spec: DataSpec) -> None:
+    recipe.check_agent(spec)  # an agent that could not train in it is found now, not days from now
+    refuse_oversized(lambda: registry.build(recipe.wm, recipe, spec))
 
 
 def _prepare_agent(
@@ -98,17 +106,22 @@ def _prepare_agent(
     recipe, device = run.recipe, processes.device
     recipe.check_agent(record.spec)
     if run.has_work("agent") and (earlier := run.stage("agent")):
-        setup = agent_setup(run, recipe, earlier, device)
+        setup, learnt_from = agent_setup(run, recipe, earlier, device), earlier.world_model_data
     else:
         processes.on_main(lambda: _adopt_world_model(run))
+        learnt_from = run.trained("wm").data
         world_model = load_world_model(run, device=str(device), weights=run.agent_world_model)
         setup = AgentSetup(recipe, record.spec, world_model, registry.build(recipe.language))
     dtype = compute_dtype(recipe.agent.precision, device)
     setup.world_model.freeze(dtype)
-    weights, language = digest(run.agent_world_model), setup.language.fingerprint()
-    if processes.is_main and weights != digest(run.weights("wm")):
-        log.info("The world model has trained on; the agent keeps the one that it began in.")
-    algorithm = _build(lambda: registry.build(recipe.agent, setup), recipe.agent.seed)
+    weights = digest(run.agent_world_model)
+    if run.has_work("wm") and weights == digest(run.weights("wm")):
+        learnt_from = run.trained("wm").data  # whose scenes may have been stated since
+    elif processes.is_main:
+        log.info("The run's world model has changed; the agent keeps the one that it began in.")
+    refuse_oversized(lambda: registry.build(recipe.agent, setup))
+    torch.manual_seed(recipe.agent.seed)
+    algorithm = registry.build(recipe.agent, setup)
     latent = recipe.tokenizer.latent(record.spec)
     cache = LatentCache(source, latent, weights, run.path / "agent" / "latents")
 
@@ -116,7 +129,14 @@ def _prepare_agent(
         with autocast(device, dtype):
             cache.fill(setup.world_model.tokenizer, processes)
 
-    return algorithm, cache, _manifest(algorithm, record, weights, language), encode
+    manifest = _manifest(
+        algorithm,
+        data=record,
+        world_model=weights,
+        world_model_data=learnt_from,
+        language_model=setup.language.fingerprint(),
+    )
+    return algorithm, cache, manifest, encode
 
 
 def _adopt_world_model(run: Run) -> None:
@@ -135,22 +155,28 @@ def _open_data(
     run: Run, stage: StageName, choice: DataChoice, processes: Processes, workers: int | None
 ) -> tuple[DataSource, DataRecord]:
     earlier = run.stage(stage) if Run.exists(run.path) else None
-    world_model = run.trained("wm") if stage == "agent" else None
-    inherited = earlier or world_model
-    if not (choice.paths or inherited):
-        split, out = choice.split or Split.ABC_D, run.path / COLLECTED
-        settings, scenes = run.recipe.collect, split.training_scenes
-        processes.on_main(lambda: collect(settings, scenes, out, workers=workers).fingerprint())
-        choice = DataChoice([out], split)
-    source, record = choose_data(run.path, choice, inherited.data if inherited else None)
+    if stage == "agent" and not run.has_work(stage):
+        earlier = earlier or run.trained("wm")
+    inherited = earlier.data if earlier else None
+    collected = inherited is None or inherited.paths == (COLLECTED,)
+    if stage == "wm" and collected and not (choice.paths or run.has_work(stage)):
+        split = choice.split or (inherited and inherited.split) or Split.ABC_D
+        processes.on_main(lambda: _collect(run, split, workers))
+        choice = DataChoice([run.path / COLLECTED], split)
+    source, record = choose_data(run.path, choice, inherited)
     refuse_other_data(run, stage, record)
     return source, record
 
 
-def _build(build: Callable[[], Algorithm], seed: int) -> Algorithm:
-    refuse_oversized(build)
-    torch.manual_seed(seed)
-    return build()
+def _collect(run: Run, split: Split, workers: int | None) -> None:
+    settings, length = run.recipe.collect, run.recipe.wm.sequence_length
+    _check_world_model(run.recipe, play_spec(open_benchmark(settings.simulator), settings))
+    if length > settings.episode_frames:
+        raise UserError(
+            f"wm.sequence_length = {length} exceeds collect.episode_frames = "
+            f"{settings.episode_frames}. Lower the first, or raise the second."
+        )
+    collect(settings, split.training_scenes, run.path / COLLECTED, workers=workers)
 
 
 def _samplers(algorithm: Algorithm, source: DataSource) -> tuple[Sampler, Sampler | None]:
@@ -160,18 +186,11 @@ def _samplers(algorithm: Algorithm, source: DataSource) -> tuple[Sampler, Sample
     return training, None
 
 
-def _manifest(
-    algorithm: Algorithm,
-    record: DataRecord,
-    world_model: str | None = None,
-    language_model: str | None = None,
-) -> StageManifest:
+def _manifest(algorithm: Algorithm, **made_from: Any) -> StageManifest:
     return StageManifest(
-        data=record,
-        world_model=world_model,
-        language_model=language_model,
         parameters=sum(parameter.numel() for parameter in algorithm.model.parameters()),
         versions={package: version(package) for package in ("dreamformer", "torch", "numpy")},
+        **made_from,
     )
 
 

@@ -27,14 +27,18 @@ class DataRecord(Schema):
     training_frames: int
 
 
+class NamedRecipe(Schema):
+    name: str
+    digest: str
+    """A hash of what it gave for one stage, before any `--set`."""
+
+
 class RunManifest(Schema):
     """`run.json`."""
 
     version: int = 1
-    recipe: str
-    """The name of the recipe that the run began from."""
-    recipe_digest: str
-    """A hash of that recipe before any `--set`."""
+    recipes: dict[StageName, NamedRecipe]
+    """The recipe that each stage began from."""
 
 
 class StageManifest(Schema):
@@ -43,6 +47,8 @@ class StageManifest(Schema):
     data: DataRecord
     world_model: str | None = None
     """A hash of the world model's weights that an agent trains in."""
+    world_model_data: DataRecord | None = None
+    """What those weights were trained on."""
     language_model: str | None = None
     """A hash of an agent's language model."""
     parameters: int

@@ -35,7 +35,7 @@ def test_the_paper_recipe_holds_tables_v_and_vi():
     assert (agent.contrastive_weight, agent.discount, agent.td_lambda) == (3, 0.995, 0.95)
     assert (agent.actor_learning_rate, agent.critic_learning_rate) == (2e-4, 3e-4)
     assert (agent.target_interval, wm.steps, agent.steps) == (100, 500_000, 200_000)
-    assert agent.cloning_weight == agent.warm_start_steps == wm.cooldown == agent.cooldown == 0
+    assert agent.cloning_weight == agent.warm_start == wm.cooldown == agent.cooldown == 0
 
 
 @pytest.mark.parametrize("name", [path.stem for path, _ in installed().recipes])

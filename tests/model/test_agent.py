@@ -111,9 +111,9 @@ def test_training_leaves_the_world_model_alone_and_copies_the_critic_on_schedule
 
 def test_a_warm_start_clones_without_rollouts_and_cloning_learns(stage):
     cloning = "agent.cloning_weight=10", "agent.actor_learning_rate=0.01"
-    learner, sampler = stage(*cloning, "agent.warm_start_steps=60")
+    learner, sampler = stage(*cloning, "agent.warm_start=0.6")
     batch = learner.draw(sampler, 0)
-    history = [learner.update(batch, number) for number in range(61)]
+    history = [learner.update(batch, number, number / 100) for number in range(61)]
     assert ["reward" in terms for terms in history] == [False] * 60 + [True]
     assert history[-1]["cloning"] < 0.9 * history[0]["cloning"]
 

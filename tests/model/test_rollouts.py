@@ -85,9 +85,13 @@ def test_compiled_layers_equal_eager_ones_and_do_not_recompile_for_each_step(mon
         observed = model.dynamics.observe(latent, actions)
         states = model.dynamics.imagine(observed, 2, closed_loop(actor), 9, Noise(1))
         results.append((states.features(), gradient(states, actor)))
+    shorter = Latent(latent.code[:, :5], latent.z[:, :5])
+    model.dynamics.imagine(
+        model.dynamics.observe(shorter, actions[:, :4]), 3, closed_loop(actor), 2, Noise(1)
+    )
     gpt._compiled.cache_clear()
     assert_close(*results)
-    assert 4 <= len(graphs) <= 6
+    assert len(graphs) == 5  # four functions; the first token's z needs no gradient
 
 
 @pytest.mark.parametrize("device", DEVICES)

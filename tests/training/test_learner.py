@@ -11,7 +11,8 @@ from torch.testing import assert_close
 
 import toys
 from dreamformer.data.sources import open_data
-from dreamformer.training.loop import learning_rate_factor
+from dreamformer.training.learner import learning_rate_factor
+from dreamformer.training.loop import share_done
 from dreamformer.training.processes import Processes, join_processes
 from dreamformer_schemas.run import TrainingState
 from support import ROOT
@@ -92,7 +93,7 @@ def test_a_gpu_update_learns_and_never_waits_for_the_host(stage, precision, play
 def test_the_learning_rate_warms_up_then_cools_toward_the_nearer_limit(step, seconds, factor):
     config = toys.tiny("wm.steps=100", "wm.minutes=1", "wm.warmup_steps=10", "wm.cooldown=0.2").wm
     state = TrainingState(step=step, seconds=seconds)
-    assert learning_rate_factor(config, state) == pytest.approx(factor)
+    assert learning_rate_factor(config, step, share_done(config, state)) == pytest.approx(factor)
 
 
 def train_as_one_of_two(play, folder):

@@ -8,13 +8,17 @@ import pytest
 import safetensors.torch
 
 import toys
+from dreamformer.data.selection import DataChoice
 from dreamformer.files import digest
 from dreamformer.interfaces.policy import Goal
 from dreamformer.loading import load_policy
 from dreamformer.pretrained import locate
 from dreamformer.run import Run
+from dreamformer.training import stages
+from dreamformer.training.settings import RecipeChoice, choose_recipe
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec
+from dreamformer_schemas.split import Split
 from support import fails, succeeds
 from trainers import outcome, settings, train
 
@@ -132,10 +136,52 @@ def test_a_bad_new_run_is_refused_and_leaves_no_run(play, tmp_path, arguments, m
     assert not contents(tmp_path)
 
 
+@pytest.mark.parametrize(
+    "change",
+    ["agent.horizon=9", "wm.accumulate=3", "sequence_model.width=65536", "wm.sequence_length=161"],
+)
+def test_a_bad_setting_is_refused_before_any_play_is_collected(tmp_path, change):
+    with pytest.raises(UserError):
+        stages.train("wm", tmp_path, RecipeChoice("tiny", [change]), device="cpu")
+    assert not contents(tmp_path)
+
+
+def test_a_named_recipe_is_the_one_that_a_new_stage_trains_under(run, tmp_path):
+    def chosen(stage, recipe, *overrides, **more):
+        choice = RecipeChoice(recipe and str(recipe), overrides, **more)
+        return choose_recipe(run, stage, choice, has_data=False)
+
+    other = tmp_path / "other.toml"
+    other.write_text('extends = "tiny"\nreward.compares = "h"')
+    assert chosen("agent", "tiny").recipe == chosen("wm", other).recipe == Run.open(run).recipe
+    shutil.rmtree(run / "agent")
+    assert chosen("agent", None).recipe.agent.snapshot_every == 5
+    assert chosen("agent", "tiny").recipe.agent.snapshot_every == 50_000
+    stages.train("agent", run, RecipeChoice(str(other), steps=1, seed=3), device="cpu")
+    with pytest.raises(UserError, match='reward.compares is "h" in the run and "both" now'):
+        chosen("agent", "tiny")
+    other.write_text(other.read_text() + "\nagent.steps = 20")
+    agent = chosen("agent", other).recipe.agent
+    assert (agent.steps, agent.seed) == (20, 3)
+
+
+def test_an_agent_answers_for_its_world_model_once_that_stage_is_deleted(run):
+    shutil.rmtree(run / "agent")
+    stages.train("agent", run, RecipeChoice(steps=1), DataChoice(split=Split.ABC_D), device="cpu")
+    shutil.rmtree(run / "wm")
+    assert stages.train("agent", run, RecipeChoice(steps=2), device="cpu").step == 2
+    assert "Use --split abcd-d" in fails("eval", "--run", run, "--split", "abc-d")
+    with pytest.raises(UserError, match=r"sequence_model\.heads is 2 in the run and 4 now"):
+        stages.train("wm", run, RecipeChoice(overrides=["sequence_model.heads=4"]))
+
+
 def test_a_folder_with_files_of_the_users_own_is_not_written_over(play, tmp_path):
     (tmp_path / "recipe.toml").write_text('extends = "tiny"')
     arguments = "--run", tmp_path, "--data", play, "--recipe", tmp_path / "recipe.toml"
     assert "already holds recipe.toml" in fails("train", "wm", *arguments)
+    (tmp_path / "recipe.toml").rename(tmp_path / "run.json")
+    with pytest.raises(UserError, match=r"already holds run\.json"):
+        stages.train("wm", tmp_path, RecipeChoice("tiny"))
 
 
 def test_a_run_of_a_newer_format_is_refused_by_name(run):

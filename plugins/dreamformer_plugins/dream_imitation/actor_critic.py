@@ -59,7 +59,7 @@ class ActorCritic(AgentAlgorithm):
         total = config.plan.kl_weight * terms["plan_kl"]
         total = total + config.contrastive_weight * terms["contrastive"]
 
-        if config.return_weight and step.number >= config.warm_start_steps:
+        if config.return_weight and step.done >= config.warm_start:
             terms |= self.imagine(observed, context, condition, step.noise)
             total = total - config.return_weight * terms["return"] + terms["critic"]  # Eq. 9, 8
         if config.cloning_weight:

@@ -97,8 +97,8 @@ class ActorCriticConfig(AgentAlgorithmConfig):
     """The contrastive loss uses the windows that begin at a label's last so many positions."""
     cloning_weight: NonNegativeFloat = 0
     """Not in the paper: a cloning loss on the expert's own states."""
-    warm_start_steps: NonNegativeInt = 0
-    """Not in the paper: updates with no rollouts, in which only cloning trains the actor."""
+    warm_start: float = Field(0, ge=0, lt=1)
+    """Not in the paper: the first share of the stage, in which only cloning trains the actor."""
     actor_learning_rate: PositiveFloat = 2e-4
     critic_learning_rate: PositiveFloat = 3e-4
     target_interval: PositiveInt = 100
@@ -119,8 +119,8 @@ class ActorCriticConfig(AgentAlgorithmConfig):
                 f"plan.heads = {self.plan.heads} does not divide state_code = {self.state_code}; "
                 f"make state_code a multiple of {self.plan.heads}"
             )
-        if self.warm_start_steps and not self.cloning_weight:
-            raise ValueError("warm_start_steps needs a cloning_weight above 0")
+        if self.warm_start and not self.cloning_weight:
+            raise ValueError("warm_start needs a cloning_weight above 0")
         if self.log_std[0] > self.log_std[1]:
             raise ValueError("log_std is [lowest, highest]; swap them")
         return self

@@ -27,7 +27,7 @@ def _compiled(function: Function) -> Function:
 
 
 class GPT(SequenceModel):
-    """h_t is the output at token t - 1, so it knows z_<t and a_<t. With no history it is zero."""
+    """h_t sums up the tokens before t: z_<t and a_<t. With no history it is zero."""
 
     def __init__(
         self, config: GPTConfig, latent: LatentSpec, action_size: int, frames: int
@@ -71,7 +71,8 @@ class GPT(SequenceModel):
         # Outside attention every shape of a step is static, so each function compiles once.
         layers = (GPT.token, Block.before_attention, Block.after_attention, GPT.prior)
         fuse, before, after, prior = map(_compiled, layers) if self.config.compile else layers
-        states = [observed.between(start, start + 1)]
+        first = observed.between(start, start + 1)
+        states = [States(first.h, first.z.clone(memory_format=torch.contiguous_format))]
         for step in range(steps):
             if position == self.capacity:  # past the trained length: start again from its last half
                 position = self.capacity // 2
