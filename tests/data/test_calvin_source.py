@@ -243,6 +243,15 @@ def test_a_pickle_runs_no_code(root, tmp_path, name):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.parametrize("put", [b"r" + (10**7).to_bytes(4, "little"), b"p10000000\n"])
+def test_a_pickle_that_claims_a_vast_memo_is_refused(root, put):
+    with (root / LABELS).open("wb") as file:
+        npy_format.write_array_header_1_0(file, npy_format.header_data_from_array_1_0(np.array({})))
+        file.write(b"\x80\x03}" + put + b".")
+    with pytest.raises(UserError, match="the number 10,000,000"):
+        open_data([root])
+
+
 def test_a_header_that_claims_gigabytes_is_refused(root, calvin):
     header = io.BytesIO()
     claim = {"descr": "|u1", "fortran_order": False, "shape": (10**6, 10**6, 3)}

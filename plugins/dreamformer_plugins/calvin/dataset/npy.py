@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import pickletools
 from math import prod
 from tokenize import TokenError
 from typing import IO, Any
@@ -37,12 +38,20 @@ def read_pickled_dict(data: bytes) -> dict[Any, Any]:
     if not read_header(file)[2].hasobject:
         raise ValueError("it does not hold a dict")
     try:
+        _check_memo(data[file.tell() :])
         (content,) = as_list(_Unpickler(file).load())
     except Exception as error:  # unpickling damaged data may raise anything
         raise ValueError(str(error) or type(error).__name__) from error
     if not isinstance(content, dict):
         raise ValueError("it does not hold a dict")
     return content
+
+
+def _check_memo(pickled: bytes) -> None:
+    """The unpickler makes room for every index up to the highest that a pickle names."""
+    for count, (opcode, index, _) in enumerate(pickletools.genops(pickled)):
+        if opcode.name.endswith("PUT") and isinstance(index, int) and index > count:
+            raise ValueError(f"it gives one of its first {count:,} objects the number {index:,}")
 
 
 def as_list(value: Any) -> list[Any]:
