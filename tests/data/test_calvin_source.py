@@ -136,6 +136,25 @@ def test_labels_in_another_folder(root, pristine_root, folder):
     assert open_data([root]).index == open_data([pristine_root]).index
 
 
+def test_label_folders_that_disagree_are_refused_until_the_old_one_is_gone(root, calvin):
+    corrected = [(145, 154, "lift blue"), (100, 109, "push"), (105, 114, "push")]
+    calvin.labels(root / "training/lang_BERT", corrected)
+    calvin.labels(root / "training/lang_clip", corrected[::-1])
+    with pytest.raises(UserError, match=r"lang_annotations/.* and lang_BERT/.* move lang_annot"):
+        open_data([root])
+    shutil.rmtree(root / "training/lang_annotations")
+    assert (35, 45, "lift blue") in labels(source := open_data([root]))
+    assert not source.findings
+
+
+def test_a_damaged_second_label_file_is_passed_over_for_a_third(root, calvin):
+    (root / "training/lang_BERT").mkdir()
+    (root / "training/lang_BERT/auto_lang_ann.npy").touch()
+    assert kinds(open_data([root])) == ["label-file"]
+    calvin.labels(root / "training/lang_clip", [(100, 109, "other")])
+    assert kinds(open_unchecked(root)) == ["label-file", "label-conflict"]
+
+
 @pytest.mark.parametrize("module", [b"numpy.core", b"numpy._core"])
 def test_labels_of_numpy_1_and_2_as_arrays_with_no_embeddings(root, module):
     language = {"ann": np.array(["öffne"]), "task": [np.str_("open")]}
@@ -218,6 +237,7 @@ def test_the_known_wrong_scene_files_claim_no_scene(root, calvin, scenes):
     source = open_data([root])
     assert {episode.scene for episode in source.index.episodes} == {None}
     assert kinds(source) == ["erratum"]
+    assert "move lang_annotations" in source.findings[0].message
 
 
 def test_an_episode_across_two_scenes_has_none(root, calvin):

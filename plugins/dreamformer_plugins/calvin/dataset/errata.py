@@ -24,6 +24,11 @@ RELEASED_SCENES: dict[int, Scenes] = {
 }
 DEBUG_VALIDATION = [(553_567, 555_242)]
 SETTINGS = ".hydra/merged_config.yaml"
+OLD_LABELS = (
+    "Copies of ABC and ABCD from before 16 September 2022 have wrong labels. The corrected ones "
+    "are the lang_* folders under 'Language Embeddings' in CALVIN's dataset/README.md: keep those "
+    "in the unpacked data, and move lang_annotations and any other older lang_* folder out of it."
+)
 
 ROBOT_WIDTH = 15
 FULL_STEP = np.array([0.02] * 3 + [0.05] * 3)  # the metres and radians of an action of 1
@@ -52,7 +57,7 @@ def wrong_scenes(scenes: Scenes, episodes: list[Span]) -> str | None:
                 f"puts frames {start}-{stop - 1} in scene {claimed}, and CALVIN's corrected file "
                 f"puts them in {correct}, so the scenes count as unknown. Replace the file as the "
                 f"changelog in CALVIN's README says, or state the scenes with --assume-scenes. "
-                f"Copies of ABC and ABCD from before 16 September 2022 also have wrong labels."
+                f"Neither mends the labels. {OLD_LABELS}"
             )
     return None
 

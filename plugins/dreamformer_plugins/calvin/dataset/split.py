@@ -123,13 +123,13 @@ class SplitIndex:
         return {}
 
     def _read_labels(self) -> None:
-        """The folders differ only in their embeddings, which are not used, so one is enough."""
         names = [n for n in self.folder.names if re.fullmatch(f"(lang_[^/]*/)?{LABEL_FILE}", n)]
         if not names:
             return
-        name = min(names, key=lambda name: (name != USUAL_LABELS, "/" not in name, name))
+        name, *others = sorted(names, key=lambda n: (n != USUAL_LABELS, "/" not in n, n))
         with self._reading(name, "fault", "label-file"):
             labels = _labels(read_pickled_dict(self.folder.read(name)))
+            self._compare_labels(name, labels, others)
             starts = [start for start, _ in self.spans]
             for label in sorted(labels, key=lambda label: label.start):
                 place = bisect_right(starts, label.start) - 1
@@ -141,6 +141,19 @@ class SplitIndex:
                     f"at absent frames or cross an episode's end, and are left out."
                 )
                 self._note("warning", "absent-labels", message)
+
+    def _compare_labels(self, name: str, labels: list[Label], others: list[str]) -> None:
+        """CALVIN corrected its labels in ten further folders at once, so one stands for all."""
+        for other in others:
+            with self._reading(other, "warning", "label-file"):
+                theirs = _labels(read_pickled_dict(self.folder.read(other)))
+                if _tasks_at(labels) != _tasks_at(theirs):
+                    message = (
+                        f"{name} and {other} in {self.folder.where} disagree on which task is done "
+                        f"in which frames. {errata.OLD_LABELS}"
+                    )
+                    self._note("fault", "label-conflict", message)
+                return
 
     def _numbers(self, name: str) -> NDArray[Any]:
         data = self.folder.read(name)
@@ -185,6 +198,10 @@ def _labels(content: dict[Any, Any]) -> list[Label]:
             spans, texts, tasks or [None] * len(texts), strict=True
         )
     ]
+
+
+def _tasks_at(labels: list[Label]) -> set[tuple[int, int, str | None]]:
+    return {(label.start, label.stop, label.task) for label in labels}
 
 
 def _span(ends: Any) -> Span:
