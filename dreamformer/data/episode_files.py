@@ -20,7 +20,7 @@ from dreamformer.files import read_json, write_json
 from dreamformer.interfaces.data_source import Frames
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec, Label, Subset
-from dreamformer_schemas.store import EpisodeRecord
+from dreamformer_schemas.store import EpisodeRecord, Finding
 
 RECORD = "episode.json"
 SCRATCH = ".partial-"
@@ -35,6 +35,8 @@ class NewEpisode:
     labels: Sequence[Label] = ()
     subset: Subset = "training"
     scene: str | None = None
+    warnings: Sequence[Finding] = ()
+    """To keep with it. Read after the last piece, so making the pieces may add to them."""
 
 
 @contextmanager
@@ -81,6 +83,7 @@ def write_episode(folder: Path, spec: DataSpec, episode: NewEpisode, title: str)
         scene=episode.scene,
         labels=tuple(episode.labels),
         checksums={name: hasher.hexdigest() for name, hasher in hashers.items()},
+        warnings=tuple(episode.warnings),
     )
     write_json(folder / RECORD, record)
     return record

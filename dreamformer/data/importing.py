@@ -11,17 +11,18 @@ import numpy as np
 from dreamformer.data.episode_files import NewEpisode
 from dreamformer.data.identity import content_hash, sample_hash
 from dreamformer.data.layout import fields_of, frames_at_once, labels_by_episode
-from dreamformer.data.sources import heed, open_unchecked
+from dreamformer.data.sources import heed, open_unchecked, refuse_faults
 from dreamformer.data.store import Store
 from dreamformer.data.writer import write_store
 from dreamformer.images import resize as resize_picture
 from dreamformer.interfaces.data_source import DataSource, Frames
 from dreamformer.spelling import suggest
 from dreamformer_schemas.base import UserError
-from dreamformer_schemas.data import DataSpec, Episode, Label, Size
-from dreamformer_schemas.store import StorePlan
+from dreamformer_schemas.data import ACTION, DataSpec, Episode, Label, Size
+from dreamformer_schemas.store import Finding, StorePlan
 
 LARGEST_SIDE = 4096
+INHERITED = "Before the import: "
 
 log = logging.getLogger(__name__)
 
@@ -66,30 +67,58 @@ def import_data(
         },
     )
     labels = labels_by_episode(index)
-    copier = _Copier(data, plan.spec, [(chosen[number], labels[number]) for number in chosen])
+    copier = _Copier(data, plan.spec, [(n, chosen[n], labels[n]) for n in chosen])
     lengths = [episode.stop - episode.start for episode in kept]
-    return write_store(Path(out), plan, lengths, lambda: copier, workers=workers, title="Importing")
+    warnings = [_inherited(found) for found in data.findings if found.episode is None]
+    if stated := [chosen[n].scene for n in chosen if chosen[n] != index.episodes[n]]:
+        message = (
+            f"Scene {stated[0]} was stated with --assume-scenes for {len(stated):,} episodes; the "
+            f"data did not give it."
+        )
+        warnings.append(Finding(severity="warning", kind="stated-scenes", message=message))
+    return write_store(
+        Path(out),
+        plan,
+        lengths,
+        lambda: copier,
+        workers=workers,
+        title="Importing",
+        warnings=warnings,
+    )
+
+
+def _inherited(found: Finding) -> Finding:
+    return found.model_copy(update={"message": INHERITED + found.message.removeprefix(INHERITED)})
 
 
 @dataclass(frozen=True)
 class _Copier:
     source: DataSource
     spec: DataSpec
-    episodes: Sequence[tuple[Episode, Sequence[Label]]]
+    episodes: Sequence[tuple[int, Episode, Sequence[Label]]]  # with their numbers in the source
 
-    def __call__(self, number: int) -> NewEpisode:
-        episode, labels = self.episodes[number]
-        return NewEpisode(self._pieces(episode), labels, episode.subset, episode.scene)
+    def __call__(self, place: int) -> NewEpisode:
+        number, episode, labels = self.episodes[place]
+        warnings = [_inherited(found) for found in self.source.findings if found.episode == number]
+        pieces = self._pieces(number, warnings)
+        return NewEpisode(pieces, labels, episode.subset, episode.scene, warnings)
 
-    def _pieces(self, episode: Episode) -> Iterator[Frames]:
-        spec = self.source.index.spec
+    def _pieces(self, number: int, warnings: list[Finding]) -> Iterator[Frames]:
+        """After the last, what the source's own check finds is added to `warnings`."""
+        spec, episode = self.source.index.spec, self.source.index.episodes[number]
+        vectors: dict[str, list[np.ndarray]] = {name: [] for name in (*spec.vectors, ACTION)}
         step = min(frames_at_once(spec), frames_at_once(self.spec))
         for start in range(episode.start, episode.stop, step):
             frames = self.source.read(start, min(start + step, episode.stop), list(fields_of(spec)))
             for name, size in self.spec.cameras.items():
                 if size != spec.cameras[name]:
                     frames[name] = np.stack([resize_picture(p, size) for p in frames[name]])
+            for name, parts in vectors.items():
+                parts.append(frames[name])
             yield frames
+        found = self.source.check(number, {name: np.concatenate(p) for name, p in vectors.items()})
+        refuse_faults(found)
+        warnings += map(_inherited, found)
 
 
 def _sizes(requests: Sequence[str], cameras: Mapping[str, Size]) -> dict[str, Size]:

@@ -47,11 +47,15 @@ def open_unchecked(path: Path, *, infer_episodes: bool = False) -> DataSource:
 def heed(findings: Iterable[Finding]) -> None:
     """Refuse the first fault, or else log the warnings."""
     findings = list(findings)
+    refuse_faults(findings)
+    for finding in findings:
+        log.warning("%s", finding.message)
+
+
+def refuse_faults(findings: Iterable[Finding]) -> None:
     if faults := [finding for finding in findings if finding.severity == "fault"]:
         more = f" `dreamformer data info` lists all {len(faults)} faults." if faults[1:] else ""
         raise UserError(faults[0].message + more)
-    for finding in findings:
-        log.warning("%s", finding.message)
 
 
 class Joined(Rearranged):

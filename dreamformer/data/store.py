@@ -68,7 +68,7 @@ class Store(DataSource):
             for wrong in wrong_sizes(
                 episode_folder(path, number), self.index.spec, episode.stop - episode.start
             )
-        ]
+        ] + list(self.manifest.warnings)
 
     @staticmethod
     def recognises(path: Path) -> bool:

@@ -20,7 +20,7 @@ from dreamformer.differences import differences, spell_out
 from dreamformer.files import read_json, write_json
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataIndex, DataSpec, Episode, Label
-from dreamformer_schemas.store import StoreManifest, StorePlan, check_field_names
+from dreamformer_schemas.store import Finding, StoreManifest, StorePlan, check_field_names
 
 LOCK = ".store.lock"
 BYTES_BESIDE_AN_EPISODE = 64_000  # its record, its labels and the ends of disk blocks
@@ -97,7 +97,7 @@ def _sweep(path: Path) -> None:
             scratch.unlink()
 
 
-def finish(path: Path, plan: StorePlan, count: int) -> None:
+def finish(path: Path, plan: StorePlan, count: int, warnings: Sequence[Finding] = ()) -> None:
     """Write the manifest of episodes 0 to `count - 1`."""
     if episode_folder(path, count).exists():
         raise UserError(
@@ -109,7 +109,7 @@ def finish(path: Path, plan: StorePlan, count: int) -> None:
         return
     episodes: list[Episode] = []
     labels: list[Label] = []
-    checksums = []
+    checksums, kept = [], list(warnings)
     for number in range(count):
         record = written_episode(episode_folder(path, number), plan.spec)
         if record is None:
@@ -119,6 +119,7 @@ def finish(path: Path, plan: StorePlan, count: int) -> None:
         episodes.append(Episode(start=start, stop=stop, subset=record.subset, scene=record.scene))
         labels += shifted(record.labels, start)
         checksums.append(record.checksums)
+        kept += [warning.model_copy(update={"episode": number}) for warning in record.warnings]
     index = DataIndex(
         spec=plan.spec, origin=plan.origin, episodes=tuple(episodes), labels=tuple(labels)
     )
@@ -127,5 +128,6 @@ def finish(path: Path, plan: StorePlan, count: int) -> None:
         frame_rate=plan.frame_rate,
         index=index,
         checksums=tuple(checksums),
+        warnings=tuple(kept),
     )
     write_json(path / MANIFEST, manifest)

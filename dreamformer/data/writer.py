@@ -17,15 +17,15 @@ from dreamformer.data.episode_files import (
     write_episode,
     written_episode,
 )
-from dreamformer.data.sources import open_data
-from dreamformer.data.store import MANIFEST, PLAN, episode_folder
+from dreamformer.data.sources import refuse_faults
+from dreamformer.data.store import MANIFEST, PLAN, Store, episode_folder
 from dreamformer.data.store_folder import check_folder, check_space, claim, finish
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.progress import progress
 from dreamformer.workers import run_jobs
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import ACTION, DataSpec, Label, Origin, Subset
-from dreamformer_schemas.store import StorePlan
+from dreamformer_schemas.store import Finding, StorePlan
 
 MakeEpisode = Callable[[int], NewEpisode]
 
@@ -40,16 +40,18 @@ def write_store(
     *,
     workers: int | None = None,
     title: str = "Writing",
+    warnings: Sequence[Finding] = (),
 ) -> DataSource:
     """Make a store of episodes with these numbers of frames, or finish one that was begun.
 
     Each worker process calls `prepare` once, for the function that makes episode n. If that
     depends on n and `plan` alone, the store is the same for any workers and any interruptions.
+    It keeps `warnings`, which are about the data as a whole.
     """
     if (path / MANIFEST).exists():
         check_folder(path, plan)
         log.info("%s is already complete.", path)
-        return open_data([path])
+        return _open(path)
     if not (path / PLAN).exists():
         check_folder(path, plan)
         check_space(path, plan.spec, lengths, announce=False)
@@ -67,8 +69,14 @@ def write_store(
             for number, _ in run_jobs(partial(_worker, path, plan.spec, prepare), waiting, workers):
                 done += lengths[number]
                 report(done)
-        finish(path, plan, len(lengths))
-    return open_data([path])
+        finish(path, plan, len(lengths), warnings)
+    return _open(path)
+
+
+def _open(path: Path) -> Store:
+    store = Store(path)
+    refuse_faults(store.findings)
+    return store
 
 
 class StoreWriter:

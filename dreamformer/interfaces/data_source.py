@@ -43,7 +43,7 @@ class DataSource(ABC):
         return f"frames {start}-{stop - 1}"
 
     def check(self, episode: int, vectors: Frames) -> list[Finding]:
-        """The format's own slow checks of one episode, for `data info`.
+        """The format's own slow checks of one episode, for `data info` and `data import`.
 
         `vectors` has all its actions and vector fields, with NaN for frames that cannot be read.
         """

@@ -21,6 +21,17 @@ def check_field_names(spec: DataSpec) -> None:
             raise ValueError(f"two fields are named {name!r}")
 
 
+class Finding(Schema):
+    """Something that is wrong with a data set."""
+
+    severity: Literal["fault", "warning"]
+    """A fault would break training."""
+    kind: str
+    message: str
+    episode: int | None = None
+    """Set where leaving out this one episode avoids it."""
+
+
 class StorePlan(Schema):
     """`plan.json`, written first: what a writer set out to make."""
 
@@ -43,6 +54,7 @@ class EpisodeRecord(Schema):
     labels: tuple[Label, ...]
     checksums: dict[str, str]
     """The SHA-256 of each field's file."""
+    warnings: tuple[Finding, ...] = ()
 
 
 class StoreManifest(Schema):
@@ -54,6 +66,8 @@ class StoreManifest(Schema):
     index: DataIndex
     checksums: tuple[dict[str, str], ...]
     """For each episode, the SHA-256 of each field's file."""
+    warnings: tuple[Finding, ...] = ()
+    """What was wrong with the data that it was imported from. Not part of the fingerprint."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -68,17 +82,6 @@ class StoreManifest(Schema):
             if not label.start < label.stop <= stops[bisect_right(starts, label.start) - 1]:
                 raise ValueError(f"the label at frame {label.start} is not within one episode")
         return self
-
-
-class Finding(Schema):
-    """Something that is wrong with a data set."""
-
-    severity: Literal["fault", "warning"]
-    """A fault would break training."""
-    kind: str
-    message: str
-    episode: int | None = None
-    """Set where leaving out this one episode avoids it."""
 
 
 class SubsetInfo(Schema):

@@ -144,6 +144,31 @@ def test_stated_scenes_fill_only_unknown_training_scenes(root, calvin, tmp_path,
         import_data(root, tmp_path / "out", assume_scenes="D")
 
 
+def test_a_store_keeps_its_sources_warnings_and_wrong_actions(root, calvin, tmp_path, in_process):
+    calvin.scenes(root / "training", {"A": (0, 611098)})
+    still = calvin.frame(145) | {"rel_actions": np.r_[np.zeros(6), 1]}
+    np.savez(root / "training/episode_0000145.npz", **still)
+    archive, out = calvin.zip(root, tmp_path / "d.zip"), tmp_path / "out"
+    printed = cli("data", "import", archive, "--out", out, "--episodes=1-3", "--workers=1").stdout
+    assert "corrected file" in printed and "episode_0000145.npz" in printed
+    archive.unlink()
+    found = {(f.kind, f.episode): f.message for f in data_info(out, check_frames=False).findings}
+    assert set(found) == {("erratum", None), ("actions", 1), ("unknown-scenes", None)}
+
+    again = import_data(out, tmp_path / "again", episodes="1-2", assume_scenes="D")
+    kept = {(finding.kind, finding.episode): finding.message for finding in again.findings}
+    assert set(kept) == {("erratum", None), ("actions", 0), ("stated-scenes", None)}
+    assert kept["actions", 0] == found["actions", 1]
+
+
+def test_a_changed_store_is_not_given_new_checksums(root, tmp_path, in_process):
+    import_data(root, tmp_path / "a")
+    pictures = tmp_path / "a/episodes/000001/rgb_static.bin"
+    pictures.write_bytes(bytes(pictures.stat().st_size))
+    with pytest.raises(UserError, match=r"rgb_static\.bin has changed"):
+        import_data(tmp_path / "a", tmp_path / "b")
+
+
 def test_a_damaged_episode_can_be_left_out(root, tmp_path, in_process):
     (root / "training/episode_0000125.npz").unlink()
     with pytest.raises(UserError, match="0000125"):

@@ -81,7 +81,7 @@ class CalvinSource(DataSource):
         folder, first = self._places[episode]
         start, stop = runs(wrong + first)[0]
         message = (
-            f"{len(wrong):,} of the {len(vectors[ACTION]) - 1:,} actions of episode {episode} do "
+            f"{len(wrong):,} of the {len(vectors[ACTION]) - 1:,} actions of an episode do "
             f"not explain the next pose, first in {folder.describe(start, stop)}. Released actions "
             f"do, so frames may be out of order, edited, or from several episodes."
         )
