@@ -104,6 +104,15 @@ def test_egl_is_refused_without_a_driver(monkeypatch, tmp_path):
 
 
 @needs_calvin
+def test_an_egl_that_fails_only_in_the_simulator_gets_the_remedy(monkeypatch):
+    monkeypatch.setattr("pybullet.loadPlugin", lambda *_: -1)
+    calvin = benchmark()
+    for _ in range(2):  # a worker goes on to its next job
+        with pytest.raises(UserError, match=r"could not load EGL.*libegl-mesa0"):
+            calvin.simulator("D", "egl").reset(calvin.chains()[0].start)
+
+
+@needs_calvin
 def test_an_exported_tree_keeps_its_commit_and_runs_without_git(exported):
     real = Path(os.environ["CALVIN_ROOT"], "calvin_env")
     commit = subprocess.check_output(["git", "-C", real, "rev-parse", "HEAD"], text=True).strip()

@@ -13,6 +13,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from dreamformer_plugins.calvin.real.egl import REMEDY
 from dreamformer_schemas.base import UserError
 
 EXTRA = ("cv2", "git", "gym", "hydra", "quaternion", "scipy")  # what `calvin_env` imports
@@ -56,7 +57,11 @@ def open_environment(config: Any) -> Any:
     if pybullet.isConnected(physicsClientId=0):
         raise UserError("This process already holds a PyBullet simulator. Close that one first.")
     with _silenced():
-        env = hydra.utils.instantiate(config)
+        try:
+            env = hydra.utils.instantiate(config)
+        except SystemExit:  # calvin_env's answer, with exit code 0, to a plugin that does not load
+            pybullet.disconnect(physicsClientId=0)
+            raise UserError(f"CALVIN's simulator could not load EGL. {REMEDY}") from None
         for _ in range(SHADOWLESS_FRAMES if config.use_egl else 0):
             env.cameras[0].render()
     return env
