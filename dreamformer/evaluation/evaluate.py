@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -15,6 +15,7 @@ from dreamformer.evaluation.contestant import Contestant, registered, trained
 from dreamformer.evaluation.folder import Folder
 from dreamformer.evaluation.protocol import Shard, claim_split, select_chains, setting_departures
 from dreamformer.evaluation.renderer_check import judge_renderer, measure_renderer
+from dreamformer.evaluation.scores import worst_error
 from dreamformer.evaluation.serving import serving
 from dreamformer.evaluation.videos import add_videos
 from dreamformer.interfaces.benchmark import Chain
@@ -24,11 +25,23 @@ from dreamformer.run import Run
 from dreamformer.workers import run_jobs
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.recipe import EvalSettings, Recipe
-from dreamformer_schemas.results import Conditions, EvalResult, EvalSetup
+from dreamformer_schemas.results import ChainRecord, Conditions, EvalResult, EvalSetup
 from dreamformer_schemas.run import StageName
 from dreamformer_schemas.split import Split
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Drawing:
+    """How this process renders. Each chain's record says so, as shards overwrite `setup.json`."""
+
+    error: float | None = None
+    doubts: tuple[str, ...] = ()
+
+    def mark(self, record: ChainRecord) -> ChainRecord:
+        reasons = (*record.reasons, *self.doubts)
+        return record.model_copy(update={"reasons": reasons, "renderer_error": self.error})
 
 
 def evaluate(
@@ -91,14 +104,19 @@ def evaluate(
         conditions = _conditions(arena, who, claimed, selected, settings)
         folder = Folder.of(run_path, conditions)
         if result := folder.finished():
-            _set_up(arena, who, conditions, result.renderer_error, allow_renderer_mismatch)
+            if who.sees_images:
+                judge_renderer(arena, who.run, result.renderer_error, allow_renderer_mismatch)
             log.info("This evaluation has been done before; here is its result.")
         else:
-            error = _renderer_error(arena, who, folder)
-            setup = _set_up(arena, who, conditions, error, allow_renderer_mismatch)
+            drawing = _check_renderer(arena, who, folder.records(), allow_renderer_mismatch)
+            setup = EvalSetup(
+                **dict(conditions),
+                training_step=who.training_step,
+                reasons=setting_departures(conditions, arena.benchmark),
+            )
             folder.begin(setup)
             serve = who.device != "cpu" if serve is None else serve
-            _run_chains(arena, who, setup, folder, mine, workers, serve)
+            _run_chains(arena, who, setup, drawing, folder, mine, workers, serve)
             result = folder.gather()
     if result.complete and (who.sees_images or "eval.videos" in keys):
         arena = replace(arena, renderer=renderer or arena.renderer)
@@ -146,29 +164,23 @@ def _conditions(
     )
 
 
-def _renderer_error(arena: Arena, who: Contestant, folder: Folder) -> float | None:
-    """Measured at every start, and the worst counts: shards' machines may draw differently."""
-    errors = [measure_renderer(arena, who.run), folder.renderer_error()] if who.sees_images else []
-    return max((error for error in errors if error is not None), default=None)
-
-
-def _set_up(
-    arena: Arena, who: Contestant, conditions: Conditions, error: float | None, allow_mismatch: bool
-) -> EvalSetup:
-    """Refuses a renderer mismatch that is not allowed."""
-    doubts = judge_renderer(arena, who.run, error, allow_mismatch) if who.sees_images else ()
-    return EvalSetup(
-        **dict(conditions),
-        training_step=who.training_step,
-        renderer_error=error,
-        reasons=(*setting_departures(conditions, arena.benchmark), *doubts),
-    )
+def _check_renderer(
+    arena: Arena, who: Contestant, earlier: Sequence[ChainRecord], allow_mismatch: bool
+) -> _Drawing:
+    """Measured at every start, since shards' machines may draw differently."""
+    if not who.sees_images:
+        return _Drawing()
+    if (worst := worst_error(earlier)) is not None:
+        judge_renderer(arena, who.run, worst, allow_mismatch)
+    error = measure_renderer(arena, who.run)
+    return _Drawing(error, judge_renderer(arena, who.run, error, allow_mismatch))
 
 
 def _run_chains(
     arena: Arena,
     who: Contestant,
     setup: EvalSetup,
+    drawing: _Drawing,
     folder: Folder,
     chains: Sequence[Chain],
     workers: int | None,
@@ -191,6 +203,6 @@ def _run_chains(
         ) as finished,
     ):
         for count, (_, (record, actions)) in enumerate(finished, 1):
-            folder.add(record, actions)
+            folder.add(drawing.mark(record), actions)
             score += record.chain.score
             report(before + count, f"{score / count:.2f} tasks a chain")

@@ -68,10 +68,6 @@ class Folder:
         path = self.path / "evaluation.json"
         return read_json(path, EvalResult) if path.exists() else None
 
-    def renderer_error(self) -> float | None:
-        """The error under which earlier chains were run, if any were."""
-        return self._setup().renderer_error if any(self.path.glob(RECORDS)) else None
-
     def so_far(self) -> EvalResult | None:
         records = self.records()
         return summarise(self._setup(), records) if records else None

@@ -32,6 +32,10 @@ def mean_interval(scores: Sequence[int], highest: int) -> Interval:
     return max(0.0, centre - half), min(float(highest), centre + half)
 
 
+def worst_error(records: Sequence[ChainRecord]) -> float | None:
+    return max((r.renderer_error for r in records if r.renderer_error is not None), default=None)
+
+
 def summarise(setup: EvalSetup, records: Sequence[ChainRecord]) -> EvalResult:
     chains = sorted((record.chain for record in records), key=lambda chain: chain.index)
     scores = [chain.score for chain in chains]
@@ -45,6 +49,7 @@ def summarise(setup: EvalSetup, records: Sequence[ChainRecord]) -> EvalResult:
         reasons.append(f"it is unfinished: {len(chains)} of {setup.chain_count} chains have run")
     return EvalResult(
         **dict(setup) | {"reasons": reasons},
+        renderer_error=worst_error(records),
         avg_seq_len=sum(scores) / len(chains),
         avg_seq_len_interval=mean_interval(scores, highest),
         chain_sr={n: count / len(chains) for n, count in reached.items()},

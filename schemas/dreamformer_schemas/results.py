@@ -50,8 +50,6 @@ class EvalSetup(Conditions):
 
     version: int = 1
     training_step: int | None
-    renderer_error: float | None
-    """How far training frames are from their states rendered again, of 255; none if unchecked."""
     reasons: tuple[str, ...]
     """Each way in which this departs from the official protocol."""
 
@@ -71,7 +69,9 @@ class ChainRecord(Schema):
     version: int = 1
     chain: ChainResult
     reasons: tuple[str, ...]
-    """Each way in which the policy departs from the official protocol."""
+    """Each way in which the policy or the renderer departs from the official protocol."""
+    renderer_error: float | None = None
+    """As measured by the process that ran this chain."""
 
 
 class TaskCount(Schema):
@@ -103,6 +103,9 @@ class Video(Schema):
 class EvalResult(CalvinScores, EvalSetup):
     """`evaluation.json`, and what `eval --json` prints."""
 
+    renderer_error: float | None
+    """How far training frames are from their states rendered again, of 255, on the worst of the
+    machines that ran chains; none if unchecked."""
     avg_seq_len_interval: Interval
     chain_sr_intervals: dict[str, Interval]
     standard: bool

@@ -10,6 +10,7 @@ from safetensors.numpy import load_file, save_file
 from dreamformer.data.selection import DataChoice
 from dreamformer.evaluation import evaluate as evaluating
 from dreamformer.evaluation.folder import Folder, results_of
+from dreamformer.evaluation.protocol import Shard
 from dreamformer.evaluation.rollout import rollout
 from dreamformer.files import digest, replacing
 from dreamformer.run import Run
@@ -79,6 +80,18 @@ def test_a_renderer_mismatch_is_refused_unless_allowed(run):
     assert ["bright renderer" in reason for reason in result.reasons] == [True]
     with pytest.raises(UserError, match="mismatch"):
         score(run, renderer="bright", chains=12)
+
+
+def test_a_shard_that_starts_beside_a_mismatched_one_does_not_hide_it(run, monkeypatch):
+    def measure_while_the_other_runs(*_):
+        monkeypatch.setattr(evaluating, "measure_renderer", lambda *_: 20.0)
+        score(run, chains=12, shard=Shard(0, 2), allow_renderer_mismatch=True)
+        return 0.0
+
+    monkeypatch.setattr(evaluating, "measure_renderer", measure_while_the_other_runs)
+    result = score(run, chains=12, shard=Shard(1, 2))
+    assert (result.complete, result.standard, result.renderer_error) == (True, False, 20)
+    assert ["20.0 of 255" in reason for reason in result.reasons] == [True]
 
 
 def test_with_no_kept_frames_the_renderers_names_must_agree(run):
