@@ -4,7 +4,6 @@ A policy that is shown other images than it learned from scores low with no erro
 keeps a few frames with their states, and evaluation renders those states again and compares.
 """
 
-import logging
 from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
@@ -19,19 +18,17 @@ from dreamformer.interfaces.data_source import DataSource
 from dreamformer.run import Run
 from dreamformer.workers import run_jobs
 from dreamformer_schemas.base import UserError
-from dreamformer_schemas.data import Episode, Origin
+from dreamformer_schemas.data import DataSpec, Episode, Origin
 from dreamformer_schemas.results import ReferenceHeader
 
 FRAMES = 8
 LIMIT = 8  # of 255; docs/evaluation.md has the measurements on either side
 
-log = logging.getLogger(__name__)
-
 
 def keep_reference(data: DataSource, episodes: Sequence[Episode], path: Path) -> None:
     """Store a few frames from across these episodes. Data with no states leaves no file."""
     spec = data.index.spec
-    if not (spec.vectors and spec.cameras):
+    if not _has_states(spec):
         return
     ends = np.cumsum([episode.stop - episode.start for episode in episodes])
     fields = [*spec.cameras, *spec.vectors]
@@ -43,6 +40,10 @@ def keep_reference(data: DataSource, episodes: Sequence[Episode], path: Path) ->
         scenes.append(episodes[which].scene)
     arrays = {name: np.concatenate([frame[name] for frame in frames]) for name in fields}
     write_arrays(path, arrays, ReferenceHeader(cameras=tuple(spec.cameras), scenes=tuple(scenes)))
+
+
+def _has_states(spec: DataSpec) -> bool:
+    return bool(spec.vectors and spec.cameras)
 
 
 def rendering_error(arena: Arena, path: Path) -> float | None:
@@ -79,8 +80,13 @@ def rendering_error(arena: Arena, path: Path) -> float | None:
 def measure_renderer(arena: Arena, run: Run | None) -> float | None:
     """The error on a run's kept frames, from a worker, since a renderer can take a process down."""
     arena.benchmark.check_renderer(arena.renderer)
-    if run is None or not (path := run.reference("agent")).exists():
+    if run is None or not _has_states(run.trained("agent").data.spec):
         return None
+    if not (path := run.reference("agent")).exists():
+        raise UserError(
+            f"{path} is missing, so the renderer cannot be checked. `dreamformer train agent --run "
+            f"{run.path}` writes it again, and trains a finished agent no further."
+        )
     [(_, error)] = run_jobs(lambda: partial(rendering_error, arena), [path])
     return error
 
@@ -96,11 +102,8 @@ def judge_renderer(
         if error <= LIMIT:
             return ()
         reason = f"{used} is {error:.1f} of 255 from the training images, and the limit is {LIMIT}"
-    elif origin.renderer is None:
+    elif origin.renderer is None or made_alike:
         return (f"nothing shows that {used} matches the policy's training images",)
-    elif made_alike:
-        log.warning("The run keeps no frames with their states, so the renderer goes unchecked.")
-        return ()
     else:
         reason = f"{used} did not make the training images"
     if allow_mismatch:

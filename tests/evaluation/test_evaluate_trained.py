@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
+from dreamformer.data.layout import fields_of
 from dreamformer.data.selection import DataChoice
+from dreamformer.data.writer import new_store
 from dreamformer.evaluation import evaluate as evaluating
 from dreamformer.evaluation.folder import Folder, results_of
 from dreamformer.evaluation.protocol import Shard
@@ -17,6 +19,7 @@ from dreamformer.run import Run
 from dreamformer.training.settings import RecipeChoice
 from dreamformer.training.stages import train
 from dreamformer_schemas.base import UserError
+from dreamformer_schemas.data import Origin
 from support import succeeds
 
 RECIPE = """
@@ -31,6 +34,21 @@ eval = { chains = 3, steps = 6, videos = 0 }
 
 def score(run, **options):
     return evaluating.evaluate(run, **{"workers": 1, "serve": True} | options)
+
+
+def train_on(folder, line_world, scenes, stated=None, **fields):
+    """A run on 40 frames of each of these scenes, which the data does not name."""
+    line = line_world.LineWorld()
+    spec = line.spec.model_copy(update=fields)
+    with new_store(folder / "play", spec, Origin(simulator="line", renderer="plain")) as store:
+        for scene in scenes:
+            play = line.play(line.simulator(scene, "plain"), scene, 40, spec.cameras, 0)
+            store.add({name: play.frames[name] for name in fields_of(spec)}, play.labels)
+    (recipe := folder / "line.toml").write_text(RECIPE)
+    data = DataChoice([folder / "play"], stated_scenes=stated)
+    train("wm", folder / "run", RecipeChoice(str(recipe)), data)
+    train("agent", folder / "run")
+    return folder / "run"
 
 
 @pytest.fixture(scope="module")
@@ -94,12 +112,22 @@ def test_a_shard_that_starts_beside_a_mismatched_one_does_not_hide_it(run, monke
     assert ["20.0 of 255" in reason for reason in result.reasons] == [True]
 
 
-def test_with_no_kept_frames_the_renderers_names_must_agree(run):
-    Run.open(run).reference("agent").unlink()
+def test_data_with_no_states_needs_the_same_names_and_is_not_standard(tmp_path, line_world):
+    run = train_on(tmp_path, line_world, "D", vectors={})
     with pytest.raises(UserError, match="did not make the training images"):
         score(run, renderer="bright")
     result = score(run, chains=12)
-    assert (result.renderer_error, result.standard) == (None, True)
+    assert (result.renderer_error, result.standard) == (None, False)
+    assert ["nothing shows" in reason for reason in result.reasons] == [True]
+
+
+def test_lost_reference_frames_are_an_error_that_training_mends(tmp_path, line_world):
+    run = train_on(tmp_path, line_world, "D")
+    Run.open(run).reference("agent").unlink()
+    with pytest.raises(UserError, match=r"reference\.safetensors is missing.*train agent"):
+        score(run)
+    assert train("agent", run).step == 2
+    assert score(run, chains=12).standard
 
 
 def test_weights_replaced_meanwhile_do_not_reach_the_policy(run, monkeypatch):
