@@ -1,5 +1,6 @@
 """`eval` and `rollout`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -109,6 +110,7 @@ def describe(result: EvalResult) -> list[RenderableType]:
         f"chains {first}-{first + count - 1}, "
         + (f"split {result.split}" if result.split else "claiming no split")
     ]
+    lines += _training(result)
     if not result.complete:
         lines.append(
             f"PARTIAL: {len(result.chains)} of {count} chains. A plain eval runs the rest."
@@ -134,6 +136,22 @@ def describe(result: EvalResult) -> list[RenderableType]:
         "This score is not standard, so do not set it beside published ones:",
         *(f"  - {reason}" for reason in result.reasons),
     ]
+
+
+def _training(result: EvalResult) -> Iterator[str]:
+    wm, agent = result.trained_on.get("wm"), result.trained_on.get("agent")
+    stages = {"Both stages": agent} if wm == agent else {"The world model": wm, "The agent": agent}
+    for who, data in stages.items():
+        if data is None:
+            continue
+        origin = data.origin
+        yield (
+            f"{who} trained on {data.training_frames:,} frames (simulator "
+            f"{origin.simulator or 'none'}, scenes {data.scenes or 'unknown'}, {origin.actions} "
+            "actions)."
+        )
+        if data.stated_scenes:
+            yield f"Scenes {data.stated_scenes} were stated with --assume-scenes, not by the data."
 
 
 @app.command("rollout")

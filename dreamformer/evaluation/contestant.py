@@ -12,12 +12,15 @@ from typing import Any, BinaryIO
 from safetensors import SafetensorError, safe_open
 
 from dreamformer import registry
+from dreamformer.evaluation.protocol import training_data
 from dreamformer.files import replacing
 from dreamformer.interfaces.policy import Policy
 from dreamformer.recipes import override
 from dreamformer.run import Run
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec
+from dreamformer_schemas.results import TrainingData
+from dreamformer_schemas.run import StageName
 
 MakePolicy = Callable[[], Policy[Any]]
 
@@ -32,6 +35,7 @@ class Contestant:
     device: str = "cpu"
     weights: str | None = None
     training_step: int | None = None
+    trained_on: dict[StageName, TrainingData] = field(default_factory=dict)
     inference: dict[str, Any] = field(default_factory=dict)
 
 
@@ -63,6 +67,10 @@ def trained(
             run=run,
             device=_kind_of(device),
             training_step=_step_of(file, path),
+            trained_on={
+                stage: TrainingData(**data.model_dump(include=set(TrainingData.model_fields)))
+                for stage, data in training_data(run).items()
+            },
             weights=hashlib.file_digest(file, "sha256").hexdigest(),
             inference=agent.model_dump(mode="json").get("inference", {}),
         )

@@ -13,7 +13,13 @@ from dreamformer.evaluation.arena import open_arena
 from dreamformer.evaluation.chain import Arena, ChainRunner
 from dreamformer.evaluation.contestant import Contestant, registered, trained
 from dreamformer.evaluation.folder import Folder
-from dreamformer.evaluation.protocol import Shard, claim_split, select_chains, setting_departures
+from dreamformer.evaluation.protocol import (
+    Shard,
+    claim_split,
+    select_chains,
+    setting_departures,
+    training_data,
+)
 from dreamformer.evaluation.renderer_check import judge_renderer, measure_renderer
 from dreamformer.evaluation.scores import worst_error
 from dreamformer.evaluation.serving import serving
@@ -81,10 +87,9 @@ def evaluate(
 
     entry: AbstractContextManager[Contestant]
     if run and policy is None:
-        agent = run.trained("agent")
-        data, earlier = agent.data, agent.world_model_data
-        claimed = claim_split([each.scenes for each in (earlier, data) if each], asked)
-        arena = open_arena(simulator, sim_root, renderer, data)
+        data = training_data(run)
+        claimed = claim_split([each.scenes for each in data.values()], asked)
+        arena = open_arena(simulator, sim_root, renderer, data["agent"])
         entry = trained(run, checkpoint, device, overrides)
     elif checkpoint is not None:
         raise UserError(f"The {policy} policy has no checkpoints. Drop --checkpoint.")
@@ -112,6 +117,7 @@ def evaluate(
             setup = EvalSetup(
                 **dict(conditions),
                 training_step=who.training_step,
+                trained_on=who.trained_on,
                 reasons=setting_departures(conditions, arena.benchmark),
             )
             folder.begin(setup)

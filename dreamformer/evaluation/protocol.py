@@ -7,9 +7,26 @@ from typing import Any
 
 from dreamformer.interfaces.benchmark import Benchmark, Chain
 from dreamformer.interfaces.policy import Policy
+from dreamformer.run import Run
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.results import Conditions
+from dreamformer_schemas.run import DataRecord, StageName
 from dreamformer_schemas.split import Split
+
+RESTATE = (
+    "run `train wm` and `train agent` on this run again with --assume-scenes, which records them "
+    "and trains a finished stage no further"
+)
+
+
+def training_data(run: Run) -> dict[StageName, DataRecord]:
+    """What the agent, and the world model that it trained in, learnt from."""
+    agent, wm = run.trained("agent"), run.stage("wm")
+    if (earlier := agent.world_model_data) is None:
+        return {"agent": agent.data}
+    if wm and wm.data.fingerprint == earlier.fingerprint:  # its scenes may have been stated since
+        earlier = wm.data
+    return {"wm": earlier, "agent": agent.data}
 
 
 def claim_split(stage_scenes: Sequence[str | None], asked: Split | None) -> Split | None:
@@ -22,7 +39,7 @@ def claim_split(stage_scenes: Sequence[str | None], asked: Split | None) -> Spli
     if scenes is None:
         raise UserError(
             f"This run cannot claim the split {asked}: the scenes of its training frames are "
-            "unknown. Leave out --split to claim none, or train a new run with --assume-scenes."
+            f"unknown. Leave out --split to claim none. To state the scenes, {RESTATE}."
         )
     remedy = f"Use --split {fitting}." if fitting else "No split fits; leave out --split."
     raise UserError(

@@ -6,13 +6,14 @@ keeps a few frames with their states, and evaluation renders those states again 
 
 from collections.abc import Sequence
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dreamformer.evaluation.arrays import read_arrays, write_arrays
 from dreamformer.evaluation.chain import Arena
+from dreamformer.evaluation.protocol import RESTATE, training_data
 from dreamformer.images import resize
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.run import Run
@@ -20,6 +21,7 @@ from dreamformer.workers import run_jobs
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec, Episode, Origin
 from dreamformer_schemas.results import ReferenceHeader
+from dreamformer_schemas.run import StageName
 
 FRAMES = 8
 LIMIT = 8  # of 255; docs/evaluation.md has the measurements on either side
@@ -46,19 +48,22 @@ def _has_states(spec: DataSpec) -> bool:
     return bool(spec.vectors and spec.cameras)
 
 
-def rendering_error(arena: Arena, path: Path) -> float | None:
+def rendering_error(arena: Arena, path: Path, stated: str | None = None) -> float | None:
     """How far the kept frames are from their states rendered again, in grey levels of 255.
 
     A reset cannot restore a moving arm exactly, which spoils single frames of a camera on the
     hand, whereas another renderer changes every frame. So this is the lower quartile of the
     frames' mean absolute errors, for the worst camera. None if a state is lacking.
+
+    `stated` has the scenes that frames of unknown scene are said to be from. A frame that is
+    plainly from another is refused.
     """
     benchmark = arena.benchmark
     arrays, header = read_arrays(path, ReferenceHeader)
     if not set(benchmark.spec.vectors) <= set(arrays):
         return None
-    errors = np.full((len(header.scenes), len(header.cameras)), np.inf)
-    for scene in benchmark.scenes:
+    errors = np.full((len(header.scenes), len(benchmark.scenes), len(header.cameras)), np.inf)
+    for place, scene in enumerate(benchmark.scenes):
         rows = [
             row
             for row, known in enumerate(header.scenes)
@@ -73,22 +78,46 @@ def rendering_error(arena: Arena, path: Path) -> float | None:
                 for column, name in enumerate(header.cameras):
                     kept = arrays[name][row]
                     error = np.abs(resize(seen[name], kept.shape[:2]) - kept.astype(float)).mean()
-                    errors[row, column] = min(errors[row, column], error)
-    return round(float(np.quantile(errors, 0.25, axis=0).max()), 2)
+                    errors[row, place, column] = error
+    if stated:
+        unknown = [known is None for known in header.scenes]
+        _check_statement(errors[unknown].mean(2), benchmark.scenes, stated)
+    return round(float(np.quantile(errors.min(1), 0.25, axis=0).max()), 2)
+
+
+def _check_statement(errors: NDArray[np.float64], scenes: Sequence[str], stated: str) -> None:
+    """`errors` is (frames, scenes). Under another renderer no scene matches, and nothing shows."""
+    best = errors.min(1)
+    as_stated = errors.min(1, where=[scene in stated for scene in scenes], initial=np.inf)
+    plain = (best <= LIMIT) & (as_stated > best + LIMIT)
+    if others := sorted({scenes[place] for place in errors[plain].argmin(1)}):
+        raise UserError(
+            f"The training frames were stated to be of scenes {stated}, but {plain.sum()} of the "
+            f"{len(errors)} that the run keeps show {', '.join(others)}. To correct the scenes, "
+            f"{RESTATE}. If the run has a --split, give the one that then fits too."
+        )
 
 
 def measure_renderer(arena: Arena, run: Run | None) -> float | None:
     """The error on a run's kept frames, from a worker, since a renderer can take a process down."""
     arena.benchmark.check_renderer(arena.renderer)
-    if run is None or not _has_states(run.trained("agent").data.spec):
+    if run is None or not _has_states((data := run.trained("agent").data).spec):
         return None
-    if not (path := run.reference("agent")).exists():
+    jobs = [(_reference(run, "agent"), data.stated_scenes)]
+    wm, learnt_from = run.stage("wm"), training_data(run).get("wm")
+    if wm and wm.data == learnt_from and (stated := wm.data.stated_scenes):
+        same = (wm.data.fingerprint, stated) == (data.fingerprint, data.stated_scenes)
+        jobs += [] if same else [(_reference(run, "wm"), stated)]
+    return dict(run_jobs(lambda: lambda job: rendering_error(arena, *job), jobs, 1))[jobs[0]]
+
+
+def _reference(run: Run, stage: StageName) -> Path:
+    if not (path := run.reference(stage)).exists():
         raise UserError(
-            f"{path} is missing, so the renderer cannot be checked. `dreamformer train agent --run "
-            f"{run.path}` writes it again, and trains a finished agent no further."
+            f"{path} is missing, so the renderer cannot be checked. `dreamformer train {stage} "
+            f"--run {run.path}` writes it again, and trains a finished stage no further."
         )
-    [(_, error)] = run_jobs(lambda: partial(rendering_error, arena), [path])
-    return error
+    return path
 
 
 def judge_renderer(

@@ -77,7 +77,7 @@ def _with_recipe(run: Run, stage: StageName, name: str) -> Run:
 def refuse_other_data(run: Run, stage: StageName, new: DataRecord) -> None:
     if run.has_work(stage) and (own := run.stage(stage)):
         keys = {"fingerprint", "training_frames", "spec", "origin"}
-        if own.data.scenes is not None:  # unknown scenes may be stated late
+        if own.data.scenes and not own.data.stated_scenes:  # a statement may come late, or change
             keys.add("scenes")
         old, problem = own.data, f"{run.path} was trained on other data:"
     elif stage == "agent":

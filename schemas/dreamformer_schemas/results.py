@@ -3,6 +3,8 @@
 from pydantic import JsonValue, NonNegativeInt, PositiveInt
 
 from dreamformer_schemas.base import Schema
+from dreamformer_schemas.data import Origin
+from dreamformer_schemas.run import StageName
 from dreamformer_schemas.split import Split
 
 Interval = tuple[float, float]  # 95%: low, high
@@ -45,11 +47,24 @@ class Conditions(Schema):
     dreamformer_version: str
 
 
+class TrainingData(Schema):
+    """What one stage trained on."""
+
+    training_frames: int
+    origin: Origin
+    scenes: str | None
+    """As sorted letters; none if any is unknown."""
+    stated_scenes: str | None
+    """The scenes that the user stated for frames whose scene the data does not give."""
+
+
 class EvalSetup(Conditions):
     """`setup.json`: what is known before the first chain."""
 
     version: int = 1
     training_step: int | None
+    trained_on: dict[StageName, TrainingData] = {}
+    """Empty for a policy that needs no training. It has no bearing on `standard`."""
     reasons: tuple[str, ...]
     """Each way in which this departs from the official protocol."""
 

@@ -18,6 +18,7 @@ from dreamformer.files import digest, replacing
 from dreamformer.run import Run
 from dreamformer.training.settings import RecipeChoice
 from dreamformer.training.stages import train
+from dreamformer_cli.evaluate import describe
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import Origin
 from support import succeeds
@@ -74,6 +75,9 @@ def test_the_command_scores_in_the_datas_simulator_as_serving_does(run, trained,
     assert (result["simulator"], result["split"], result["renderer"]) == ("line", "abc-d", "plain")
     assert result["weights"] == digest(Run.open(run).weights("agent"))
     assert (result["training_step"], result["renderer_error"]) == (2, 0)
+    data = result["trained_on"]["agent"]
+    assert (data["training_frames"], data["scenes"], data["stated_scenes"]) == (120, "ABC", None)
+    assert data["origin"]["simulator"] == "line"
     assert (run / "report.html").exists()
     [(folder, _)] = results_of(run)
     assert not Folder(folder).weights.exists()
@@ -87,6 +91,33 @@ def test_the_command_scores_in_the_datas_simulator_as_serving_does(run, trained,
 def test_a_split_that_does_not_fit_is_refused(run):
     with pytest.raises(UserError, match=r"trained on A, B, C\. Use --split abc-d"):
         score(run, split="d-d")
+
+
+def restate(run, stage, scenes):
+    return train(stage, run, data=DataChoice(stated_scenes=scenes)).step
+
+
+def test_scenes_stated_against_the_frames_are_refused_until_corrected(tmp_path, line_world):
+    run = train_on(tmp_path, line_world, "BD", stated="ABC")
+    for stage, steps in (("agent", 2), ("wm", 1)):
+        with pytest.raises(UserError, match=r"scenes ABC, but 4 of the 8 .* show D.*--assume-s"):
+            score(run, allow_renderer_mismatch=True)
+        assert restate(run, stage, "BD") == steps
+    result = score(run, chains=12)
+    assert (result.split, result.standard) == (None, True)
+    assert [(d.training_frames, d.stated_scenes) for d in result.trained_on.values()] == [
+        (80, "BD")
+    ] * 2
+    assert "Scenes BD were stated with --assume-scenes, not by the data." in describe(result)
+    assert Folder.of(run, result.model_copy(update={"trained_on": {}})).path.exists()
+
+
+def test_unknown_scenes_can_be_stated_after_training(tmp_path, line_world):
+    run = train_on(tmp_path, line_world, "D")
+    with pytest.raises(UserError, match="`train wm` and `train agent` on this run again"):
+        score(run, split="d-d")
+    assert (restate(run, "wm", "D"), restate(run, "agent", "D")) == (1, 2)
+    assert score(run, split="d-d").split == "d-d"
 
 
 def test_a_renderer_mismatch_is_refused_unless_allowed(run):
