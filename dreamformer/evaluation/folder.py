@@ -7,15 +7,18 @@ import hashlib
 import json
 import logging
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import RootModel
 
+from dreamformer.differences import differences, spell_out
 from dreamformer.evaluation.arrays import DamagedFile, read_arrays, write_arrays
 from dreamformer.evaluation.chain import Actions
 from dreamformer.evaluation.scores import summarise
 from dreamformer.files import read_json, write_json
+from dreamformer_schemas.base import UserError
 from dreamformer_schemas.results import CalvinScores, ChainRecord, Conditions, EvalResult, EvalSetup
 
 RECORDS = "chains/[0-9]*.safetensors"
@@ -46,6 +49,8 @@ class Folder:
         return self.path / "weights.safetensors"
 
     def begin(self, setup: EvalSetup) -> None:
+        if not (self.path / "setup.json").exists():
+            self._warn_of_lookalikes(setup)
         (self.path / "chains").mkdir(parents=True, exist_ok=True)
         write_json(self.path / "setup.json", setup)
 
@@ -85,6 +90,25 @@ class Folder:
         write_json(self.path / "results.json", RootModel[dict[str, CalvinScores]]({epoch: scores}))
         write_json(self.path / "evaluation.json", result)
         self.weights.unlink(missing_ok=True)
+
+    def _warn_of_lookalikes(self, setup: EvalSetup) -> None:
+        """Whoever gathers shards on another machine, or after an upgrade, expects their chains."""
+        ours = setup.model_dump(mode="json", include=set(Conditions.model_fields))
+        for other in map(Folder, sorted(self.path.parent.glob("*"))):
+            if not any(other.path.glob(RECORDS)):
+                continue
+            with suppress(UserError, OSError):  # another evaluation's damage does not stop this one
+                theirs = other._setup()
+                changes = differences(theirs.model_dump(mode="json", include=set(ours)), ours)
+                if changes.keys() <= {"device", "dreamformer_version"}:
+                    log.warning(
+                        "The chains in %s do not count here, and all are run again: %s. To go on "
+                        "with those, stop this and use --device %s with DreamFormer %s.",
+                        other.path,
+                        "; ".join(spell_out(changes, "there", "here")),
+                        theirs.device,
+                        theirs.dreamformer_version,
+                    )
 
     def _setup(self) -> EvalSetup:
         return read_json(self.path / "setup.json", EvalSetup)

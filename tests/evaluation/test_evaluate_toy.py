@@ -8,9 +8,11 @@ import pytest
 from dreamformer.evaluation.evaluate import evaluate
 from dreamformer.evaluation.folder import Folder, results_of
 from dreamformer.evaluation.protocol import Shard
+from dreamformer.files import read_json
 from dreamformer.run import Run
 from dreamformer_cli.evaluate import describe
 from dreamformer_schemas.base import UserError
+from dreamformer_schemas.results import EvalSetup
 
 pytestmark = pytest.mark.usefixtures("line_world")
 
@@ -93,6 +95,24 @@ def test_other_conditions_get_another_folder(unbroken, tmp_path, monkeypatch):
     score(tmp_path, first_chain=9)
     assert len(results_of(tmp_path)) == 4
     assert some in [result for _, result in results_of(tmp_path)]
+
+
+@pytest.mark.parametrize(
+    ("change", "remedy"),
+    [
+        ({"device": "cuda"}, "--device cuda"),
+        ({"dreamformer_version": "0.0.1"}, "DreamFormer 0.0.1"),
+        ({"device": "cuda", "seed": 9}, None),
+    ],
+)
+def test_chains_of_another_device_or_version_are_named(unbroken, tmp_path, caplog, change, remedy):
+    done = Folder.of(*unbroken)
+    setup = read_json(done.path / "setup.json", EvalSetup).model_copy(update=change)
+    (other := Folder.of(tmp_path, setup)).begin(setup)
+    other.add(done.records()[0], done.actions(0))
+    assert score(tmp_path) == unbroken[1]
+    named = [message for message in caplog.messages if str(other.path) in message]
+    assert [remedy in message for message in named] == ([True] if remedy else [])
 
 
 def test_videos_can_be_added_and_change_nothing_else(tmp_path):
