@@ -69,6 +69,14 @@ def eval_command(
     seed: SeedOption = None,
     workers: WorkersOption = None,
     device: DeviceOption = "auto",
+    serve: Annotated[
+        bool | None,
+        typer.Option(
+            "--serve/--no-serve",
+            show_default="serve, but not on the CPU",
+            help="One policy acts in batches for all workers. Its results need not repeat exactly.",
+        ),
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Score a policy on chains of instructions. Running it again resumes it."""
@@ -92,6 +100,7 @@ def eval_command(
         shard=None if shard is None else Shard.parse(shard),
         workers=workers,
         device=device,
+        serve=serve,
     )
     kept = "Records and videos" if result.videos else "Records"
     show(result, as_json, *describe(result), f"{kept}: {Folder.of(run, result).path}")

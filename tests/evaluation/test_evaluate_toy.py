@@ -1,16 +1,21 @@
 """Whole evaluations of policies that need no training, on worker processes."""
 
 import json
+from dataclasses import replace
 
 import av
 import pytest
+from typer.testing import CliRunner
 
+from dreamformer.evaluation import evaluate as evaluating
+from dreamformer.evaluation.contestant import registered
 from dreamformer.evaluation.evaluate import evaluate
 from dreamformer.evaluation.folder import Folder, results_of
 from dreamformer.evaluation.protocol import Shard
+from dreamformer.evaluation.serving import serving
 from dreamformer.files import read_json
 from dreamformer.run import Run
-from dreamformer_cli.evaluate import describe
+from dreamformer_cli.evaluate import app, describe
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.results import EvalSetup
 
@@ -68,6 +73,26 @@ def test_a_crashed_workers_chain_is_run_again(unbroken, tmp_path, monkeypatch, s
     monkeypatch.setenv("LINE_TRAP", str(trap))
     assert score(tmp_path, workers=2, serve=serve) == unbroken[1]
     assert not trap.exists()
+
+
+@pytest.mark.parametrize(
+    ("device", "options", "served"),
+    [
+        ("cpu", [], False),
+        ("cpu", ["--serve"], True),
+        ("cuda", [], True),
+        ("cuda", ["--no-serve"], False),
+    ],
+)
+def test_the_command_serves_off_the_cpu_unless_told(tmp_path, monkeypatch, device, options, served):
+    calls = []
+    monkeypatch.setattr(evaluating, "serving", lambda policy: calls.append(1) or serving(policy))
+    monkeypatch.setattr(
+        evaluating, "registered", lambda *given: replace(registered(*given), device=device)
+    )
+    command = ["eval", "--sim=line", "--policy=cheat", "--chains=1", f"--run={tmp_path}", *options]
+    assert CliRunner().invoke(app, command).exit_code == 0
+    assert bool(calls) == served
 
 
 def test_shards_gather_into_one_run_and_a_torn_record_does_not_count(unbroken, tmp_path):
