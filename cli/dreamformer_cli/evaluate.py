@@ -185,6 +185,7 @@ def rollout_command(
     sim_root: SimRootOption = None,
     renderer: RendererOption = None,
     checkpoint: CheckpointOption = None,
+    overrides: SetOption = None,
     seed: SeedOption = None,
     device: DeviceOption = "auto",
     as_json: JsonOption = False,
@@ -204,6 +205,7 @@ def rollout_command(
         sim_root=sim_root,
         renderer=renderer,
         checkpoint=checkpoint,
+        overrides=overrides or (),
         device=device,
     )
     lines = [f"In the {result.simulator} simulator's scene {result.scene}:"]

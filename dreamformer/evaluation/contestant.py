@@ -19,6 +19,7 @@ from dreamformer.recipes import override
 from dreamformer.run import Run
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec
+from dreamformer_schemas.recipe import Recipe
 from dreamformer_schemas.results import TrainingData
 from dreamformer_schemas.run import StageName
 
@@ -37,6 +38,13 @@ class Contestant:
     training_step: int | None = None
     trained_on: dict[StageName, TrainingData] = field(default_factory=dict)
     inference: dict[str, Any] = field(default_factory=dict)
+
+
+def is_for_agent(key: str, recipe: Recipe) -> bool:
+    """Whether `--set` may change this setting of an agent that has been trained."""
+    # Where the language model lies changes no result, since its content is checked.
+    places = {f"language.{name}" for name in recipe.language.adjustable}
+    return key.startswith("agent.inference.") or key in places
 
 
 def registered(name: str, spec: DataSpec) -> Contestant:

@@ -11,7 +11,7 @@ from typing import get_args
 
 from dreamformer.evaluation.arena import open_arena
 from dreamformer.evaluation.chain import Arena, ChainRunner
-from dreamformer.evaluation.contestant import Contestant, registered, trained
+from dreamformer.evaluation.contestant import Contestant, is_for_agent, registered, trained
 from dreamformer.evaluation.folder import Folder
 from dreamformer.evaluation.protocol import (
     Shard,
@@ -131,10 +131,8 @@ def evaluate(
 
 
 def _check_keys(keys: set[str], recipe: Recipe, policy: str | None) -> None:
-    # Where the language model lies changes no result, since its content is checked.
-    places = {f"language.{name}" for name in recipe.language.adjustable}
     for key in sorted(keys):
-        for_agent = key.startswith("agent.inference.") or key in places
+        for_agent = is_for_agent(key, recipe)
         if for_agent and policy:
             raise UserError(f"{key} is a setting of a trained agent, not of --policy {policy}.")
         if not (for_agent or key.startswith("eval.")):

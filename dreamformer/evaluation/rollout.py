@@ -8,11 +8,13 @@ from pathlib import Path
 
 from dreamformer.evaluation.arena import open_arena
 from dreamformer.evaluation.chain import Arena, Driver, chain_seed
+from dreamformer.evaluation.contestant import is_for_agent
 from dreamformer.evaluation.protocol import select_chains
 from dreamformer.evaluation.videos import FPS, GREEN, PLAIN, STRIDE, picture
 from dreamformer.images import Picture, write_video
 from dreamformer.interfaces.policy import Observation
 from dreamformer.progress import progress
+from dreamformer.recipes import override
 from dreamformer.run import Run
 from dreamformer.spelling import suggest
 from dreamformer_schemas.base import UserError
@@ -34,6 +36,7 @@ def rollout(
     sim_root: Path | None = None,
     renderer: str | None = None,
     checkpoint: int | None = None,
+    overrides: Sequence[str] = (),
     device: str = "auto",
 ) -> RolloutResult:
     """Give each text in turn for `steps` steps, with no reset in between.
@@ -46,6 +49,7 @@ def rollout(
     if scene is not None and chain is not None:
         raise UserError("A chain has its own scene. Give --scene or --chain, not both.")
     run = Run.open(run_path)
+    _check_overrides(run, overrides)
     steps = run.recipe.eval.steps if steps is None else steps
     seed = run.recipe.eval.seed if seed is None else seed
     if not 0 < steps * len(texts) <= MOST_STEPS:
@@ -64,7 +68,8 @@ def rollout(
 
     from dreamformer.loading import load_policy  # imports torch, which no refusal should wait for
 
-    driver = Driver(arena, scene, load_policy(run, device=device, weights=weights))
+    policy = load_policy(run, device=device, weights=weights, overrides=overrides)
+    driver = Driver(arena, scene, policy)
     seen: list[dict[str, int]] = [{} for _ in texts]
     path = _free_path(out, texts[0])
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -76,6 +81,16 @@ def rollout(
     return RolloutResult(
         simulator=arena.name, scene=scene, video=str(path), instructions=tuple(attempts)
     )
+
+
+def _check_overrides(run: Run, overrides: Sequence[str]) -> None:
+    for change in overrides:
+        if not is_for_agent(key := change.partition("=")[0].strip(), run.recipe):
+            raise UserError(
+                f"A rollout cannot change {key}. It takes --set for agent.inference.* and "
+                "language.model."
+            )
+    override(run.recipe, overrides)
 
 
 def _follow(

@@ -6,11 +6,13 @@ import av
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
+from typer.testing import CliRunner
 
 from dreamformer.data.layout import fields_of
 from dreamformer.data.selection import DataChoice
 from dreamformer.data.writer import new_store
 from dreamformer.evaluation import evaluate as evaluating
+from dreamformer.evaluation.chain import Driver
 from dreamformer.evaluation.folder import Folder, results_of
 from dreamformer.evaluation.protocol import Shard
 from dreamformer.evaluation.rollout import rollout
@@ -18,7 +20,7 @@ from dreamformer.files import digest, replacing
 from dreamformer.run import Run
 from dreamformer.training.settings import RecipeChoice
 from dreamformer.training.stages import train
-from dreamformer_cli.evaluate import describe
+from dreamformer_cli.evaluate import app, describe
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import Origin
 from support import succeeds
@@ -203,6 +205,17 @@ def test_rollouts_report_the_tasks_done_and_keep_earlier_videos(run, line_world,
             assert len(list(video.decode(video=0))) == frames
 
 
+def test_a_rollout_takes_inference_settings(run, monkeypatch):
+    driven = []
+    monkeypatch.setattr(
+        "dreamformer.evaluation.rollout.Driver", lambda *a: driven.append(a[2]) or Driver(*a)
+    )
+    command = ["rollout", "--text=go", "--steps=2", f"--run={run}"]
+    for options in ([], ["--set=agent.inference.keep_history=true"]):
+        assert CliRunner().invoke(app, command + options).exit_code == 0
+    assert [policy.keeps_history for policy in driven] == [False, True]
+
+
 @pytest.mark.parametrize(
     ("texts", "options", "message"),
     [
@@ -211,6 +224,8 @@ def test_rollouts_report_the_tasks_done_and_keep_earlier_videos(run, line_world,
         (["go"], {"chain": 12}, "no chain"),
         (["go"], {"scene": "A", "chain": 1}, "not both"),
         (["go"], {"steps": 10**9}, "--steps"),
+        (["go"], {"overrides": ["agent.horizon=2"]}, "cannot change agent.horizon"),
+        (["go"], {"overrides": ["agent.inference.keep_histor=true"]}, "'keep_history'"),
         (["go"], {"out": "run.json"}, "exists"),
         (["go"], {"out": "film.gif"}, ".mp4"),
     ],
