@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -56,7 +57,8 @@ def collect(
         spec=spec,
         origin=Origin(simulator=settings.simulator, renderer=renderer, actions="commanded"),
         settings=settings.model_dump(exclude={"simulator", "cameras"})
-        | {"scenes": scenes, "simulator_version": benchmark.version()},
+        | {"scenes": scenes, "simulator_version": benchmark.version()}
+        | {"dreamformer_version": version("dreamformer")},  # which stands for the script's
     )
     return write_store(
         out,

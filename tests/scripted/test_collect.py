@@ -73,6 +73,12 @@ def test_a_finished_store_is_left_alone(store):
     assert stamps(store) == before
 
 
+def test_another_release_does_not_take_the_play_for_its_own(store, monkeypatch):
+    monkeypatch.setattr("dreamformer.data.collect.version", lambda _: "99")
+    with pytest.raises(UserError, match="dreamformer_version"):
+        collect(SETTINGS, "ABC", store)
+
+
 def test_another_seed_gives_other_play(store, tmp_path):
     settings = SETTINGS.model_copy(update={"seed": 1, "frames": 2, "validation_frames": 0})
     other = collect(settings, "A", tmp_path / "other", workers=1)
