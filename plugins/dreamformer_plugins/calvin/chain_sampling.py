@@ -44,7 +44,7 @@ class Condition(NamedTuple):
 
 
 def start_conditions() -> list[Condition]:
-    """The 192 with one or two blocks on the table, and at most one on each side of the shelf."""
+    """All 192 in which some block is on the shelf, and no two share a side of it."""
     places = [("table", *SHELF)] * len(COLOURS)
     every = product((0, 1), (0, 1), ("right", "left"), ("closed", "open"), *places)
     return [

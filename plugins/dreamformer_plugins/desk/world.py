@@ -60,7 +60,7 @@ class World:
         floor = bullet.createMultiBody(0, floor, basePosition=(0, 0, -5))
         bullet.changeDynamics(floor, -1, lateralFriction=1.0)
         self._bulb, self._led = round(scene_obs[4]), round(scene_obs[5])
-        # As in CALVIN, a raised switch lights the bulb on the first step.
+        # CALVIN forgets both at a reset, so a switch that starts up counts as just flipped.
         self._pressed = self._raised = False
         bullet.stepSimulation()
 
