@@ -22,7 +22,9 @@ def test_a_view_of_any_size_is_decoded_at_that_size(encoder, patch, size):
 @pytest.mark.parametrize("norm", ["group", "batch"])
 @pytest.mark.parametrize("stage", ["wm", "agent"])
 def test_the_fast_paths_give_the_plain_gradients(stage, norm, tmp_path):
-    data, recipe = toys.write_play(tmp_path / "play"), toys.tiny(f"tokenizer.norm={norm}")
+    # Untrained states have equal norms, so with z in Eq. 1 rounding would pick a side of its max.
+    recipe = toys.tiny(f"tokenizer.norm={norm}", "reward.compares=h")
+    data = toys.write_play(tmp_path / "play")
     fast, plain = (
         toys.gradients(*toys.learner_and_sampler(stage, each, data, tmp_path / "cache"))
         for each in (recipe, recipe.plain())

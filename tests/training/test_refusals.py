@@ -158,7 +158,7 @@ def test_a_named_recipe_is_the_one_that_a_new_stage_trains_under(run, tmp_path):
     assert chosen("agent", None).recipe.agent.snapshot_every == 5
     assert chosen("agent", "tiny").recipe.agent.snapshot_every == 50_000
     stages.train("agent", run, RecipeChoice(str(other), steps=1, seed=3), device="cpu")
-    with pytest.raises(UserError, match='reward.compares is "h" in the run and "both" now'):
+    with pytest.raises(UserError, match=r'reward\.compares is "h" in the run and "both" now'):
         chosen("agent", "tiny")
     other.write_text(other.read_text() + "\nagent.steps = 20")
     agent = chosen("agent", other).recipe.agent

@@ -54,6 +54,5 @@ class Block(nn.Module):
         return torch.cat([turned.to(qkv.dtype), qkv[2:]])
 
     def after_attention(self, x: Tensor, attended: Tensor) -> Tensor:
-        x = x + self.out(rearrange(attended, "b h t d -> b t (h d)"))
-        update: Tensor = self.feed_forward(x)
-        return x + update
+        x = torch.add(x, self.out(rearrange(attended, "b h t d -> b t (h d)")))
+        return torch.add(x, self.feed_forward(x))
