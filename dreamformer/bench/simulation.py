@@ -16,7 +16,7 @@ from dreamformer_schemas.data import ACTION
 from dreamformer_schemas.recipe import CollectSettings
 
 STEPS = 100
-CHAINS_PER_REPEAT, EPISODES_PER_REPEAT = 12, 6
+CHAINS_PER_REPEAT, EPISODES_PER_REPEAT = 20, 4
 
 
 def simulator_step(settings: CollectSettings, rival: str, repeats: int) -> Comparison:
