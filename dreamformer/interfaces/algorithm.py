@@ -18,7 +18,11 @@ from dreamformer_schemas.recipe import Recipe
 
 Batch = dict[str, Tensor]
 Sampler = Callable[[np.random.Generator, Shard], Batch]
-"""Draws a whole batch from the generator, and reads the shard's rows of it."""
+"""Draws a whole batch from the generator, and reads the shard's rows of it.
+
+It runs on a reader thread, and should compute in NumPy: a torch operator would start a second
+team of threads there, which slows the update's own.
+"""
 
 
 @dataclass(frozen=True)

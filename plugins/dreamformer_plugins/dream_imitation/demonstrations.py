@@ -41,7 +41,7 @@ class Demonstrations:
                 f"with agent.context = {config.context} more before them. Lower one of these."
             )
         sentences, self.sentence_of = np.unique(texts, return_inverse=True)
-        self.embeddings = language.embed(sentences.tolist())
+        self.embeddings = language.embed(sentences.tolist()).numpy()
 
     def __call__(self, rng: np.random.Generator, shard: Shard) -> Batch:
         config, size = self.config, self.config.batch_size
@@ -64,8 +64,8 @@ class Demonstrations:
         arrays["has_sentence"] = has_sentence[shard.rows]
         aligned = has_sentence & (room - shortest < config.contrastive_starts)
         arrays["aligned"] = aligned[shard.rows]
-        batch = {name: torch.from_numpy(values) for name, values in arrays.items()}
-        return batch | {"sentence": self.embeddings[sentences[shard.rows]]}
+        arrays["sentence"] = self.embeddings[sentences[shard.rows]]
+        return {name: torch.from_numpy(values) for name, values in arrays.items()}
 
     def _padded(self, start: int, length: int, context: int) -> Frames:
         """After its last frame a window stands still: no motion, and the gripper as it was."""
