@@ -4,11 +4,12 @@ import logging
 from contextlib import suppress
 from pathlib import Path
 
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download, list_repo_files, snapshot_download
 
 from dreamformer_schemas.base import UserError
 
-FILES = ["*.json", "*.txt", "*.model", "*.safetensors"]  # no pickles, and no exports
+# No pickles, and no exports. The weights come last, so that having them means having all.
+SUFFIXES = (".json", ".txt", ".model", ".safetensors")
 
 log = logging.getLogger(__name__)
 
@@ -19,14 +20,18 @@ def locate(model: str, download: bool = True) -> Path:
     if folder.is_dir():
         return folder
     with suppress(OSError, ValueError):
-        folder = Path(snapshot_download(model, allow_patterns=FILES, local_files_only=True))
+        folder = _cached(model)
         if any(folder.glob("*.safetensors")):
             return folder
     problem = "is neither a folder nor in the Hugging Face cache"
     if download:
         log.info("Downloading %s", model)
         try:
-            return Path(snapshot_download(model, allow_patterns=FILES))
+            # By name, as transformers does: not every mirror lists the files of a commit.
+            names = list_repo_files(model)
+            for name in (name for suffix in SUFFIXES for name in names if name.endswith(suffix)):
+                hf_hub_download(model, name)
+            return _cached(model)
         except Exception as error:  # the hub client raises its transport's errors as they are
             problem += f", and could not be downloaded ({type(error).__name__})"
     raise UserError(
@@ -34,3 +39,8 @@ def locate(model: str, download: bool = True) -> Path:
         f"doctor --download` and share its Hugging Face cache (HF_HOME); or run `hf download "
         f"{model} --local-dir DIR` and name that folder, as in `--set language.model=DIR`."
     )
+
+
+def _cached(model: str) -> Path:
+    patterns = [f"*{suffix}" for suffix in SUFFIXES]
+    return Path(snapshot_download(model, allow_patterns=patterns, local_files_only=True))
