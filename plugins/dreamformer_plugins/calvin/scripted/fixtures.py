@@ -9,7 +9,7 @@ from dreamformer_plugins.calvin.scripted.motion import (
     stroke,
     withdraw,
 )
-from dreamformer_plugins.calvin.scripted.world import BACK, RIGHT, World, vector
+from dreamformer_plugins.calvin.scripted.world import BACK, RIGHT, UP, World, length, vector
 
 END_STOP = 0.006  # this near the end of its travel, a part has arrived
 PRESSED = 0.01  # the button's travel at which the LED toggles
@@ -48,4 +48,8 @@ def press_button(world: World, on: bool) -> Command | None:
     # Some versions of CALVIN ignore the first press after a reset, so let go and press again.
     if world.button > PRESSED:
         return withdraw(world)
-    return reach(world, Command(vector(world.scene.button_x, BUTTON_Y, 0.472), pointing(), True))
+    # Aimed well past the click: an imitator of a fading press stops short of it.
+    top = vector(world.scene.button_x, BUTTON_Y, 0.495)
+    if length(world.tool[:2] - top[:2]) < 0.018 and world.tool[2] < 0.52 and world.gap < 0.03:
+        return Command(top - 0.06 * UP, pointing(), True, 0.008)
+    return reach(world, Command(top, pointing(), True))

@@ -29,7 +29,7 @@ from dreamformer_plugins.calvin.tasks import task_done
 from dreamformer_schemas.data import Size
 
 TAKES = 3  # an episode so short that it got no label is played again from another start
-TREMOR = (0.02, 0.12)  # drawn anew for each task
+TREMOR, JOLT = (0.01, 0.04), (0.3, 0.8)  # drawn anew for each task
 PATIENCE = 120  # frames, after which a task is given up
 SETTLING = 6  # frames to wait for success after the skill has ended
 STUCK = 10  # frames without motion, after which a task is given up
@@ -65,7 +65,7 @@ def _play(tape: Tape, successes: list[Success]) -> None:
     tried: list[str] = []
     tape.send(stay(tape.world, close=False))  # blocks touch nothing until the first step
     while True:
-        tape.tremor = rng.uniform(*TREMOR)
+        tape.tremor, tape.jolt = rng.uniform(*TREMOR), rng.uniform(*JOLT)
         task = choose(tape.world, tried, rng)
         if tried and rng.random() < MISJUDGE:
             _misjudge(tape, task)

@@ -14,6 +14,9 @@ from dreamformer_plugins.calvin.scripted.world import World, length, wrap
 from dreamformer_schemas.data import ACTION, Size
 
 NOISE_MEMORY = 0.85  # the correlation of one step's noise with the next
+# Correlated noise hides the script's corrections, since it goes on pushing against them. A rare,
+# single jolt is followed by a clean recovery, and an L1 loss ignores the jolt itself.
+JOLT_CHANCE = 0.1
 
 
 class TapeFull(Exception):
@@ -31,8 +34,8 @@ class Tape:
     ) -> None:
         self.simulator, self.scene, self.capacity = simulator, scene, frames
         self.cameras, self.rng = cameras, rng
-        self.tremor = 0.0
-        """The noise's standard deviation, as a share of the largest action."""
+        self.tremor = self.jolt = 0.0
+        """The standard deviations of the noise and of a jolt, as shares of the largest action."""
         self.still = 0
         """For how many frames the hand has hardly moved."""
         self.snapshots: list[Snapshot] = []
@@ -52,7 +55,8 @@ class Tape:
         action = steer(command, self._target)
         # Like a person's, the hand is steadier when it moves slowly.
         haste = 0.5 + float(np.abs(action[:3]).max())
-        action[:6] = (action[:6] + self.tremor * haste * self._noise).clip(-1, 1)
+        jolt = self.rng.normal(0, self.jolt, 6) * (self.rng.random() < JOLT_CHANCE)
+        action[:6] = (action[:6] + self.tremor * haste * self._noise + jolt).clip(-1, 1)
         self._rows[-1][ACTION] = action
         if len(self._rows) == self.capacity:
             raise TapeFull
