@@ -1,5 +1,6 @@
 """The processes that train together: one, or those that `torchrun` started."""
 
+import importlib
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -76,6 +77,8 @@ def join_processes(device_name: str) -> Iterator[Processes]:
         device = pick_device(f"cuda:{os.environ['LOCAL_RANK']}")
         torch.cuda.set_device(device)
     backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+    # Imported any later, as optimisers do, its default arguments would keep the group alive.
+    importlib.import_module("torch.distributed.nn")
     dist.init_process_group(backend, timeout=TIMEOUT)
     try:
         yield Processes(device, dist.get_rank(), dist.get_world_size())
