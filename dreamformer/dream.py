@@ -55,7 +55,8 @@ def dream(
         raise UserError(f"No episode has {length} frames. Lower --horizon.")
     clips = min(settings.clips, -(-choices // length))  # short data has nothing else to show
     _, starts = episodes.draw(np.random.default_rng(settings.seed), clips, length)
-    truth = read_windows(source, starts, length, [*record.spec.cameras, ACTION])
+    fields = run.recipe.tokenizer.fields(record.spec)
+    truth = read_windows(source, starts, length, [*fields, ACTION])
     step, model = step_of(run.weights("wm")), load_world_model(run, device=device)
     dreamt = predict(model, truth, context, settings.seed)
 
@@ -72,8 +73,8 @@ def dream(
         held_out=held_out,
         psnr={
             camera: DreamError(
-                dream=_psnr(frames[:, context:], truth[camera][:, context:]),
-                last_frame=_psnr(truth[camera][:, [context - 1]], truth[camera][:, context:]),
+                dream=psnr(frames[:, context:], truth[camera][:, context:]),
+                last_frame=psnr(truth[camera][:, [context - 1]], truth[camera][:, context:]),
             )
             for camera, frames in dreamt.items()
         },
@@ -84,6 +85,7 @@ def _open_data(run: Run, choice: DataChoice) -> tuple[DataSource, DataRecord]:
     trained = run.trained("wm").data
     inherited = trained.model_copy(update={"split": None}) if choice.paths else trained
     source, record = choose_data(run.path, choice, inherited)
+    run.recipe.tokenizer.latent(record.spec)
     ours, theirs = trained.spec, record.spec
     if (ours.cameras, ours.action_size) != (theirs.cameras, theirs.action_size):
         raise UserError(
@@ -119,9 +121,9 @@ def predict(model: WorldModel, frames: Frames, context: int, seed: int = 0) -> F
         observed, context - 1, lambda _, step: following[:, [step]], following.shape[1], noise
     )
     decoded = model.tokenizer.decode(torch.cat([observed.z, imagined.z[:, 1:]], dim=1))
-    return {name: to_uint8(decoded[name]).cpu().numpy() for name in views}
+    return {name: to_uint8(view).cpu().numpy() for name, view in decoded.items()}
 
 
-def _psnr(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> float:
+def psnr(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> float:
     error = np.square(first.astype(np.float32) - second).mean()
     return float(10 * np.log10(255**2 / max(error, 1 / 12)))  # no finer than rounding to uint8

@@ -36,11 +36,21 @@ def load_policy(
     overrides: Sequence[str] = (),
 ) -> Policy[Any]:
     """The run's agent, in the world model that it was trained in. It acts in fp32."""
+    return load_agent(run, device=device, weights=weights, overrides=overrides).policy()
+
+
+def load_agent(
+    run: Run,
+    *,
+    device: str = "auto",
+    weights: Path | None = None,
+    overrides: Sequence[str] = (),
+) -> AgentAlgorithm:
     manifest = run.trained("agent")
     setup = agent_setup(run, override(run.recipe, overrides), manifest, pick_device(device))
     algorithm: AgentAlgorithm = registry.build(setup.recipe.agent, setup)
     load_weights(algorithm.model, weights or run.weights("agent"))
-    return algorithm.to(pick_device(device)).eval().policy()
+    return algorithm.to(pick_device(device)).eval()
 
 
 def agent_setup(

@@ -21,6 +21,13 @@ SPEC = DataSpec(cameras={"eye": (20, 28)}, action_size=4, binary_actions=(3,))
 CALVIN = DataSpec(
     cameras={"rgb_static": (200, 200), "rgb_gripper": (84, 84)}, action_size=7, binary_actions=(6,)
 )
+SENSING = SPEC.model_copy(update={"vectors": {"arm": 3}})
+# The quickstart's kinds of part, at the sizes of the tests.
+KEYPOINTS = (
+    *("tokenizer.points=3", "tokenizer.channels=8", "tokenizer.proprioception={}"),
+    *("sequence_model.width=16", "wm.batch_size=4", "wm.tokenizer_batch_size=4"),
+    *("agent.batch_size=8", "agent.actor.width=16", "wm.log_every=1", "agent.log_every=1"),
+)
 CPU = Processes(torch.device("cpu"))
 EXACT = ("wm.precision=fp32", "agent.precision=fp32")
 NO_DROPOUT = ("sequence_model.dropout=0", "agent.plan.dropout=0")
@@ -44,6 +51,7 @@ def write_play(path, scenes="AB", spec=SPEC, frames=40, seed=0, labelled=True):
                 name: rng.integers(256, size=(frames, *size, 3), dtype=np.uint8)
                 for name, size in spec.cameras.items()
             }
+            fields |= {k: rng.random((frames, n), np.float32) for k, n in spec.vectors.items()}
             actions = rng.uniform(-1, 1, (frames, spec.action_size)).astype(np.float32)
             actions[:, spec.binary_actions] = np.sign(actions[:, spec.binary_actions])
             labels = [
@@ -75,7 +83,7 @@ def learner_and_sampler(stage, recipe, data, cache, processes=CPU):
     else:
         algorithm = agent_stage(recipe, data.index.spec)
         algorithm.setup.world_model.to(processes.device)
-        data = LatentCache(data, recipe.tokenizer.latent(data.index.spec), "weights", cache)
+        data = LatentCache(data, recipe.tokenizer, "weights", cache)
         data.fill(algorithm.setup.world_model.tokenizer, processes)
     learner = Learner(algorithm, getattr(recipe, stage), processes)
     return learner, algorithm.sampler(data, "training")

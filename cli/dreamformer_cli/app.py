@@ -7,7 +7,18 @@ import typer
 
 from dreamformer.progress import console
 from dreamformer.signals import EXIT_RESUMABLE, Stopped, on_stop_signal
-from dreamformer_cli import bench, cost, data, doctor, dream, evaluate, plugins, quickstart, train
+from dreamformer_cli import (
+    bench,
+    cost,
+    data,
+    diagnose,
+    doctor,
+    dream,
+    evaluate,
+    plugins,
+    quickstart,
+    train,
+)
 from dreamformer_cli.output import reserve_stdout
 from dreamformer_schemas.base import UserError
 
@@ -16,6 +27,7 @@ app.add_typer(quickstart.app)
 app.add_typer(train.app, name="train")
 app.add_typer(evaluate.app)
 app.add_typer(dream.app)
+app.add_typer(diagnose.app)
 app.add_typer(cost.app)
 app.add_typer(plugins.app)
 app.add_typer(data.app, name="data")

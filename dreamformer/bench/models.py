@@ -154,9 +154,7 @@ def _agent_update(case: Case) -> Work:
     recipe, spec, processes = case.recipe, case.data.index.spec, Processes(case.device)
     model, dtype = _frozen(case)
     setup = AgentSetup(recipe, spec, model, RandomLanguage(recipe.language.width))
-    cache = LatentCache(
-        case.data, recipe.tokenizer.latent(spec), "random", case.scratch / "latents"
-    )
+    cache = LatentCache(case.data, recipe.tokenizer, "random", case.scratch / "latents")
     with autocast(case.device, dtype):
         cache.fill(model.tokenizer, processes)
     return _update(Learner(registry.build(recipe.agent, setup), recipe.agent, processes), cache)

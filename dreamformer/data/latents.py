@@ -1,4 +1,4 @@
-"""Every frame encoded once, so that training an agent never reads an image."""
+"""Every frame encoded once, so that what trains on latents never reads an image."""
 
 import hashlib
 import logging
@@ -12,13 +12,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from dreamformer.data.layout import Field
 from dreamformer.files import replacing
 from dreamformer.interfaces.data_source import DataSource, Frames
 from dreamformer.interfaces.tokenizer import Tokenizer
 from dreamformer.progress import progress
 from dreamformer.training.processes import Processes
 from dreamformer_schemas.data import ACTION
-from dreamformer_schemas.parts import LatentSpec
+from dreamformer_schemas.parts import TokenizerConfig
 
 CODE = "code"
 VERSION = 1
@@ -31,8 +32,11 @@ log = logging.getLogger(__name__)
 class LatentCache(DataSource):
     """`source` with one more field, `CODE`. It is kept under a hash of the data and the weights."""
 
-    def __init__(self, source: DataSource, latent: LatentSpec, weights: str, folder: Path) -> None:
+    def __init__(
+        self, source: DataSource, tokenizer: TokenizerConfig, weights: str, folder: Path
+    ) -> None:
         self.source, self.index, self.folder = source, source.index, folder
+        self.fields, latent = tokenizer.fields(self.index.spec), tokenizer.latent(self.index.spec)
         self.key = hashlib.sha256(
             f"{VERSION} {weights} {source.fingerprint()}".encode()
         ).hexdigest()
@@ -48,6 +52,9 @@ class LatentCache(DataSource):
         cached = {name: self._rows[start:stop][name] for name in fields if name in (CODE, ACTION)}
         others = [name for name in fields if name not in cached]
         return cached | (self.source.read(start, stop, others) if others else {})
+
+    def layout(self) -> dict[str, Field]:
+        return self.source.layout() | {CODE: Field(self.dtype[CODE].base, self.dtype[CODE].shape)}
 
     def fingerprint(self) -> str:
         return self.key
@@ -102,8 +109,8 @@ class LatentCache(DataSource):
         rows = np.empty(stop - start, self.dtype)
         for first in range(start, stop, frames_per_pass):
             last = min(first + frames_per_pass, stop)
-            frames = self.source.read(first, last, [*cameras, ACTION])
-            views = {name: torch.tensor(frames[name], device=device)[None] for name in cameras}
+            frames = self.source.read(first, last, [*self.fields, ACTION])
+            views = {name: torch.tensor(frames[name], device=device)[None] for name in self.fields}
             part = rows[first - start : last - start]
             part[CODE] = tokenizer.encode(views)[0].half().cpu().numpy()
             part[ACTION] = frames[ACTION]

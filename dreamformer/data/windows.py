@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from dreamformer.data.layout import fields_of
 from dreamformer.interfaces.data_source import DataSource, Frames
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataIndex, Subset
@@ -63,7 +62,7 @@ class Spans:
 
 def read_windows(data: DataSource, starts: Integers, length: int, fields: Sequence[str]) -> Frames:
     """field -> (B, length, ...)"""
-    known = fields_of(data.index.spec)
+    known = data.layout()
     batch = {field: known[field].empty(len(starts), length) for field in fields}
     for row, start in enumerate(starts.tolist()):
         data.read_into(start, start + length, {field: batch[field][row] for field in fields})

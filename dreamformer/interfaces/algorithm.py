@@ -1,5 +1,5 @@
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from dreamformer.interfaces.data_source import DataSource
 from dreamformer.interfaces.language_encoder import LanguageEncoder
 from dreamformer.interfaces.losses import Losses
 from dreamformer.interfaces.policy import Policy
+from dreamformer.interfaces.tokenizer import Tokenizer
 from dreamformer.nn.noise import Noise, Shard
 from dreamformer.world_model import WorldModel
 from dreamformer_schemas.data import DataSpec, Subset
@@ -31,7 +32,7 @@ class Step:
     noise: Noise
     shard: Shard
     peers: Batch  # what `share` returned for each shard, stacked; empty if there is one shard
-    done: float = 0  # the share of the stage that lies behind
+    done: float = 0  # the share of the stage, or of its present phase, that lies behind
 
     def whole(self, name: str, own: Tensor) -> Tensor:
         """The whole batch's rows of what `share` calls `name`, given this shard's."""
@@ -42,6 +43,16 @@ class Step:
         parts = list(self.peers[name])
         parts[self.shard.index] = own
         return torch.cat(parts)
+
+
+@dataclass(frozen=True)
+class Phase:
+    """A later part of a stage, with its own batches and its own cooldown."""
+
+    start: float  # a share of the stage
+    sampler: Callable[[DataSource, Subset], Sampler]
+    tokenizer: Tokenizer
+    """Has finished learning. The phase's data has its `CODE` for each frame."""
 
 
 class Algorithm(nn.Module, ABC):
@@ -65,6 +76,10 @@ class Algorithm(nn.Module, ABC):
     @abstractmethod
     def optimizers(self) -> dict[str, torch.optim.Optimizer]: ...
 
+    def later_phases(self) -> Sequence[Phase]:
+        """In order. `forward` tells the phases apart by their batches."""
+        return ()
+
     def share(self, batch: Batch, step: Step) -> Batch:
         """What the other shards need of this one, for a loss that spans the whole batch."""
         return {}
@@ -87,5 +102,11 @@ class AgentAlgorithm(Algorithm):
     Its data has one more field, `CODE`: each frame as the world model's tokenizer encodes it.
     """
 
+    setup: AgentSetup
+
     @abstractmethod
     def policy(self) -> Policy[Any]: ...
+
+    def diagnose(self, batch: Batch, step: Step) -> dict[str, Tensor]:
+        """Figures that show what has been learnt; by default, the losses."""
+        return self.forward(batch, step).terms

@@ -4,6 +4,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from dreamformer.data.layout import Field, fields_of
 from dreamformer_schemas.data import DataIndex
 from dreamformer_schemas.store import Finding
 
@@ -28,6 +29,10 @@ class DataSource(ABC):
 
         The arrays are the caller's own. A frame that cannot be read raises `UserError`.
         """
+
+    def layout(self) -> dict[str, Field]:
+        """The type and shape of each field that can be read."""
+        return fields_of(self.index.spec)
 
     def read_into(self, start: int, stop: int, out: Frames) -> None:
         """`read`, into arrays that exist. Worth overriding where that saves a copy."""

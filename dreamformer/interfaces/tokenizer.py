@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from dreamformer.interfaces.losses import Losses
 from dreamformer.nn.noise import Noise
 
-Views = dict[str, Tensor]  # camera -> (B, T, height, width, 3)
+Views = dict[str, Tensor]  # camera -> (B, T, height, width, 3); a vector field -> (B, T, width)
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Tokenizer(nn.Module, ABC):
 
     @abstractmethod
     def encode(self, views: Views) -> Tensor:
-        """uint8 views -> code. A categorical latent's code is its log-probabilities."""
+        """The config's `fields` -> code. A categorical latent's code is its log-probabilities."""
 
     @abstractmethod
     def sample(self, code: Tensor, noise: Noise) -> Latent: ...
@@ -31,3 +31,6 @@ class Tokenizer(nn.Module, ABC):
 
     @abstractmethod
     def losses(self, views: Views, latent: Latent) -> Losses: ...
+
+    def calibrate(self, views: Views) -> None:
+        """Given some training frames, after a phase in which it has learnt alone."""

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import layer_norm, silu
 
 
 def relu_mlp(*widths: int) -> nn.Sequential:
@@ -33,8 +34,36 @@ class ConditionedMLP(nn.Module):
 
     def forward(self, states: Tensor, projected: Tensor) -> Tensor:
         """(B, T, state) -> (B, T, outputs), in fp32"""
-        hidden = self.layers(self.state(states) + projected)
-        # Values reach 200, where bf16 steps by 1: as much as a whole reward.
-        with torch.autocast(hidden.device.type, enabled=False):
-            outputs: Tensor = self.head(hidden.float())
-        return outputs
+        return _in_fp32(self.head, self.layers(self.state(states) + projected))
+
+
+class ModulatedMLP(nn.Module):
+    """`ConditionedMLP` with residual layers, each scaled and shifted by the condition (FiLM)."""
+
+    def __init__(self, state: int, condition: int, width: int, depth: int, outputs: int) -> None:
+        super().__init__()
+        self.width = width
+        self.layers = nn.ModuleList(nn.Linear(n, width) for n in [state, *[width] * (depth - 1)])
+        self.condition = nn.Linear(condition, 2 * depth * width)
+        self.head = nn.Linear(width, outputs)
+
+    def project(self, condition: Tensor) -> Tensor:
+        """(B, condition) -> (B, 1, 2 * depth * width)"""
+        projected: Tensor = self.condition(condition)
+        return projected.unsqueeze(1)
+
+    def forward(self, states: Tensor, projected: Tensor) -> Tensor:
+        """(B, T, state) -> (B, T, outputs), in fp32"""
+        hidden, parts = states, iter(projected.split(self.width, dim=-1))
+        for number, layer in enumerate(self.layers):
+            normed = layer_norm(layer(hidden), (self.width,))
+            change = silu(torch.addcmul(next(parts), normed, 1 + next(parts)))
+            hidden = hidden + change if number else change
+        return _in_fp32(self.head, hidden)
+
+
+def _in_fp32(head: nn.Linear, hidden: Tensor) -> Tensor:
+    """Values reach 200, where bf16 steps by 1: as much as a whole reward."""
+    with torch.autocast(hidden.device.type, enabled=False):
+        outputs: Tensor = head(hidden.float())
+    return outputs

@@ -5,6 +5,8 @@ from torch import Tensor
 
 from dreamformer.nn.noise import Noise
 
+STRAY_PIXELS = 4  # added to each colour's count, so that an odd pixel at an edge is no object
+
 
 def to_signed(frames: Tensor) -> Tensor:
     """uint8 -> [-1, 1]"""
@@ -30,3 +32,18 @@ def random_shift(frames: Tensor, share: float, noise: Noise) -> Tensor:
             shape[axis] = side
             frames = frames.gather(axis, source.view(shape).expand_as(frames))
     return frames
+
+
+def rarity_weights(frames: Tensor, power: float) -> Tensor:
+    """uint8 frames -> weights (..., height, width, 1) whose mean over each frame is 1.
+
+    A pixel's weight is the number of pixels of its colour to the power of `-power`, so that a
+    small object counts for more than its area. Each channel has four levels.
+    """
+    red, green, blue = (frames >> 6).unbind(-1)
+    colours = (16 * red + 4 * green + blue).flatten(-2).long()
+    ones = torch.ones((), device=frames.device).expand(colours.shape)
+    counts = ones.new_zeros((*colours.shape[:-1], 64)).scatter_add_(-1, colours, ones)
+    weights = (counts + STRAY_PIXELS) ** -power
+    weights *= colours.shape[-1] / (weights * counts).sum(-1, keepdim=True)
+    return weights.gather(-1, colours).view(*frames.shape[:-1], 1)

@@ -1,5 +1,6 @@
 """One update of any algorithm: in mixed precision, in several passes, on several processes."""
 
+import gc
 from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
@@ -23,12 +24,13 @@ WINDOWS, NOISE, DROPOUT = range(3)  # independent streams of random numbers
 def shards_of(config: AlgorithmConfig, processes: Processes) -> list[Shard]:
     """This process's parts of each batch."""
     count, first = processes.count * config.accumulate, processes.rank * config.accumulate
-    if config.batch_size % count:
-        raise UserError(
-            f"{config.kind}.batch_size = {config.batch_size} does not divide between "
-            f"{processes.count} process(es) of {config.accumulate} pass(es) each "
-            f"({config.kind}.accumulate). Make it a multiple of {count}."
-        )
+    for name, size in config.batch_sizes().items():
+        if size % count:
+            raise UserError(
+                f"{config.kind}.{name} = {size} does not divide between "
+                f"{processes.count} process(es) of {config.accumulate} pass(es) each "
+                f"({config.kind}.accumulate). Make it a multiple of {count}."
+            )
     return [Shard(first + part, count) for part in range(config.accumulate)]
 
 
@@ -108,6 +110,12 @@ class Learner:
         """The terms over all processes, as numbers."""
         values = self.processes.gather(torch.stack(list(terms.values())).float()[None])
         return dict(zip(terms, values.mean(0).tolist(), strict=True))
+
+    def close(self) -> None:
+        """Let go of the process group. If its threads outlive Python, they abort the process."""
+        if self.replicas is not None:
+            self.replicas = None
+            gc.collect()
 
     def _groups(self) -> list[dict[str, Any]]:
         return [group for each in self.optimizers.values() for group in each.param_groups]

@@ -59,11 +59,14 @@ class Loop:
         self.config, self.processes = learner.config, learner.processes
         self.checkpoints = Checkpoints(run, stage, learner)
         self.metrics = run.metrics(stage)
-        self.state = TrainingState()
+        self.state, self.phase = TrainingState(), (0.0, 1.0)
 
     @property
     def finished(self) -> bool:
-        return share_done(self.config, self.state) >= 1
+        return self.has_reached(1)
+
+    def has_reached(self, share: float) -> bool:
+        return share_done(self.config, self.state) >= share
 
     def resume(self) -> None:
         if (step := self.processes.on_main(self.checkpoints.newest)) is not None:
@@ -75,9 +78,11 @@ class Loop:
                 log.info("The %s %s step %d.", NOUNS[self.stage], doing, step)
         self.processes.on_main(lambda: rewind_metrics(self.metrics, self.state.step))
 
-    def train(self, training: Sampler, validation: Sampler | None) -> None:
-        """Train to the end. On a stop signal, save and raise `Stopped`."""
-        config, stop = self.config, threading.Event()
+    def train(
+        self, training: Sampler, validation: Sampler | None, start: float = 0, end: float = 1
+    ) -> None:
+        """Train the phase between these shares. On a stop signal, save and raise `Stopped`."""
+        config, stop, self.phase = self.config, threading.Event(), (start, end)
         batches = prefetch(partial(self.learner.draw, training), self.state.step)
         held_out = self.learner.draw(validation, 0) if validation else None
         began, saved_at, note = time.monotonic() - self.state.seconds, self.state.seconds, ""
@@ -87,8 +92,8 @@ class Loop:
             closing(batches),
             progress(title, 1, done, visible=self.processes.is_main) as report,
         ):
-            while not self.finished:
-                terms = self.learner.update(next(batches), self.state.step, done)
+            while not self.has_reached(end):
+                terms = self.learner.update(next(batches), self.state.step, self._phase_done())
                 # Every process must make the same decisions below, so they share one clock.
                 seconds, stopping = self.processes.largest(
                     [time.monotonic() - began, stop.is_set()]
@@ -110,13 +115,17 @@ class Loop:
             raise Stopped(f"Saved at step {self.state.step}.")
 
     def _due(self, *intervals: int) -> bool:
-        return self.finished or any(self.state.step % interval == 0 for interval in intervals)
+        return self.has_reached(self.phase[1]) or any(self.state.step % n == 0 for n in intervals)
+
+    def _phase_done(self) -> float:
+        start, end = self.phase
+        return (share_done(self.config, self.state) - start) / (end - start)
 
     def _log(self, terms: dict[str, Tensor], held_out: list[Batch] | None) -> float:
         line = {**self.state.model_dump(), **self._finite(terms)}
         if held_out:
-            done = share_done(self.config, self.state)
-            scores = self.learner.average(self.learner.validate(held_out, self.state.step, done))
+            validated = self.learner.validate(held_out, self.state.step, self._phase_done())
+            scores = self.learner.average(validated)
             line |= {f"validation/{name}": value for name, value in scores.items()}
         self._write(lambda: append_metrics(self.metrics, line))
         return float(line["loss"])

@@ -3,7 +3,7 @@
 import logging
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,11 +15,10 @@ from dreamformer import registry
 from dreamformer.data.collect import collect, play_spec
 from dreamformer.data.latents import LatentCache
 from dreamformer.data.selection import DataChoice, choose_data, training_episodes
-from dreamformer.data.windows import NoWindows
 from dreamformer.devices import autocast, compute_dtype
 from dreamformer.evaluation.renderer_check import keep_reference
 from dreamformer.files import digest, discard_partial, replacing
-from dreamformer.interfaces.algorithm import AgentSetup, Algorithm, Sampler
+from dreamformer.interfaces.algorithm import AgentSetup, Algorithm
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.loading import agent_setup, load_world_model
 from dreamformer.run import NOUNS, Run
@@ -32,6 +31,7 @@ from dreamformer.training.memory import (
     reuse_freed_memory,
 )
 from dreamformer.training.metrics import read_metrics
+from dreamformer.training.phases import check_windows, train_phases
 from dreamformer.training.processes import Processes, join_processes
 from dreamformer.training.settings import RecipeChoice, choose_recipe, refuse_other_data
 from dreamformer_schemas.base import UserError
@@ -40,7 +40,7 @@ from dreamformer_schemas.recipe import Recipe
 from dreamformer_schemas.run import DataRecord, StageManifest, StageName, StageSummary
 from dreamformer_schemas.split import Split
 
-COLLECTED = "data"
+COLLECTED, LATENTS = "data", "latents"
 
 log = logging.getLogger(__name__)
 
@@ -66,13 +66,14 @@ def train(
             prepare = _prepare_world_model if stage == "wm" else _prepare_agent
             source, record = _open_data(run, stage, data, processes, workers)
             algorithm, source, manifest, encode = prepare(run, source, record, processes)
-            training, validation = _samplers(algorithm, source)
-            loop = Loop(run, stage, Learner(algorithm, config, processes))
-            loop.resume()
-            processes.on_main(lambda: _record(run, stage, manifest, source))
-            if not loop.finished:
-                encode()
-                loop.train(training, validation)
+            check_windows(algorithm, source)
+            with closing(Learner(algorithm, config, processes)) as learner:
+                loop = Loop(run, stage, learner)
+                loop.resume()
+                processes.on_main(lambda: _record(run, stage, manifest, source))
+                if not loop.finished:
+                    encode()
+                    train_phases(loop, source, run.recipe.tokenizer, run.path / stage / LATENTS)
     last = next(reversed(read_metrics(run.metrics(stage))), {})
     return StageSummary(
         run=str(path),
@@ -122,8 +123,7 @@ def _prepare_agent(
     refuse_oversized(lambda: registry.build(recipe.agent, setup))
     torch.manual_seed(recipe.agent.seed)
     algorithm = registry.build(recipe.agent, setup)
-    latent = recipe.tokenizer.latent(record.spec)
-    cache = LatentCache(source, latent, weights, run.path / "agent" / "latents")
+    cache = LatentCache(source, recipe.tokenizer, weights, run.path / "agent" / LATENTS)
 
     def encode() -> None:
         with autocast(device, dtype):
@@ -177,13 +177,6 @@ def _collect(run: Run, split: Split, workers: int | None) -> None:
             f"{settings.episode_frames}. Lower the first, or raise the second."
         )
     collect(settings, split.training_scenes, run.path / COLLECTED, workers=workers)
-
-
-def _samplers(algorithm: Algorithm, source: DataSource) -> tuple[Sampler, Sampler | None]:
-    training = algorithm.sampler(source, "training")
-    with suppress(NoWindows):
-        return training, algorithm.sampler(source, "validation")
-    return training, None
 
 
 def _manifest(algorithm: Algorithm, **made_from: Any) -> StageManifest:

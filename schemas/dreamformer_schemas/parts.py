@@ -17,6 +17,7 @@ from dreamformer_schemas.data import DataSpec
 Width = Annotated[int, Field(ge=1, le=65_536)]
 Depth = Annotated[int, Field(ge=1, le=256)]
 Probability = Annotated[float, Field(ge=0, le=1)]
+Quantities = dict[str, tuple[str, tuple[int, ...]]]  # name -> a vector field, and entries of it
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
 
@@ -58,6 +59,10 @@ class PartConfig(Schema):
 class TokenizerConfig(PartConfig):
     kind = "tokenizer"
 
+    def fields(self, data: DataSpec) -> tuple[str, ...]:
+        """What it encodes of a frame."""
+        return tuple(sorted(data.cameras))
+
     @abstractmethod
     def latent(self, data: DataSpec) -> LatentSpec: ...
 
@@ -93,6 +98,10 @@ class PolicyConfig(PartConfig):
 
 class BenchmarkConfig(PartConfig):
     kind = "benchmark"
+
+    def quantities(self, scene: str | None) -> Quantities:
+        """What `diagnose` probes for in this scene's frames."""
+        return {}
 
 
 class DataFormatConfig(PartConfig):
@@ -139,6 +148,10 @@ class AlgorithmConfig(PartConfig):
     checkpoint_minutes: float = Field(10, gt=0)
     snapshot_every: PositiveInt = 50_000
     """The weights at these steps are kept for good."""
+
+    def batch_sizes(self) -> dict[str, int]:
+        """Each setting that is the size of a batch."""
+        return {"batch_size": self.batch_size}
 
     def plain(self) -> Self:
         return self.model_copy(update={"precision": "fp32", "fused_optimizer": False})

@@ -48,12 +48,12 @@ def test_the_experts_own_latents_and_actions_earn_reward_1(stage, monkeypatch, n
     learner, sampler = stage()
     algorithm, (batch,) = learner.algorithm, learner.draw(sampler, number)
     observed, context = algorithm.observe(batch, Noise(0))
-    own = algorithm.imagine(observed, context, torch.zeros(8, 24), Noise(0))
+    own = algorithm.imagine(observed, context, torch.zeros(8, 24), batch["action"], Noise(0))
     latents = iter(observed.z[:, context + 1 :].split(1, dim=1))
     actions = iter(batch["action"][:, context:].split(1, dim=1))
     monkeypatch.setattr(categorical, "sample", lambda *_: next(latents))
     monkeypatch.setattr(algorithm.model, "act", lambda *_: next(actions))
-    replayed = algorithm.imagine(observed, context, torch.zeros(8, 24), Noise(0))
+    replayed = algorithm.imagine(observed, context, torch.zeros(8, 24), batch["action"], Noise(0))
     assert replayed["reward"].item() == pytest.approx(1, abs=1e-5)
     assert own["reward"] < 0.9
 
@@ -146,6 +146,14 @@ def test_the_policy_acts_on_the_state_of_its_last_real_steps():
     expected = policy.agent.act(state.features(), after.projected.clone(), None).detach().flatten()
     assert_close(torch.from_numpy(action[:3]), expected[:3])
     assert action[3] == expected[3].sign()
+
+
+def test_a_drawn_gripper_keeps_its_mean_and_a_rounded_one_its_sign():
+    agent, actions = new_policy().agent, torch.full((4000, 1, 4), -0.6)
+    drawn = agent.round_binary(actions, Noise(0))
+    assert torch.equal(drawn[..., :3], actions[..., :3]) and drawn[..., 3].abs().eq(1).all()
+    assert drawn[..., 3].mean().item() == pytest.approx(-0.6, abs=0.04)
+    assert agent.round_binary(actions)[..., 3].eq(-1).all()
 
 
 def test_the_policy_plans_again_on_schedule_and_forgets_at_each_instruction():

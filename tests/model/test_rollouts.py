@@ -10,7 +10,7 @@ from dreamformer.interfaces.sequence_model import States
 from dreamformer.interfaces.tokenizer import Latent
 from dreamformer.nn import categorical
 from dreamformer.nn.noise import Noise
-from dreamformer_plugins.gpt import dynamics as gpt
+from dreamformer_plugins.gpt import backbone as gpt
 
 DEVICES = [
     "cpu",

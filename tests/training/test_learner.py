@@ -96,6 +96,18 @@ def test_the_learning_rate_warms_up_then_cools_toward_the_nearer_limit(step, sec
     assert learning_rate_factor(config, step, share_done(config, state)) == pytest.approx(factor)
 
 
+def test_no_thread_of_the_process_group_outlives_training(play, tmp_path):
+    """One that did would now and then abort a process that had finished its work."""
+    (tmp_path / "script.py").write_text(
+        "import sys; from pathlib import Path\n"
+        "from dreamformer.training.stages import DataChoice, RecipeChoice, train\n"
+        "data = DataChoice([Path(sys.argv[1])])\n"
+        "train('wm', 'run', RecipeChoice('tiny', steps=2), data, device='cpu')\n"
+        "sys.exit(any('gloo' in p.read_text() for p in Path('/proc/self/task').glob('*/comm')))"
+    )
+    subprocess.run([*launcher(2)[:-3], "script.py", play], cwd=tmp_path, check=True)
+
+
 def train_as_one_of_two(play, folder):
     with join_processes("cpu") as processes:
         for stage in ("wm", "agent"):

@@ -1,9 +1,25 @@
 from pathlib import Path
 
-from dreamformer_schemas.parts import BenchmarkConfig
+from dreamformer_plugins.calvin.scenes import SCENES
+from dreamformer_schemas.parts import BenchmarkConfig, Quantities
 
 
-class CalvinConfig(BenchmarkConfig):
+class CalvinTasksConfig(BenchmarkConfig):
+    def quantities(self, scene: str | None) -> Quantities:
+        blocks = SCENES[scene].blocks if scene in SCENES else ("first", "second", "third")
+        fittings = ("slider", "drawer", "button", "switch", "bulb", "LED")
+        return {
+            "tool": ("robot_obs", (0, 1, 2)),
+            "finger gap": ("robot_obs", (6,)),
+            **{name: ("scene_obs", (i,)) for i, name in enumerate(fittings)},
+            **{
+                f"{name} block": ("scene_obs", (6 + 6 * i, 7 + 6 * i, 8 + 6 * i))
+                for i, name in enumerate(blocks)
+            },
+        }
+
+
+class CalvinConfig(CalvinTasksConfig):
     """CALVIN's own simulator, from a checkout named by CALVIN_ROOT."""
 
     root: Path | None = None

@@ -1,5 +1,5 @@
-from dreamformer_schemas.parts import BenchmarkConfig
+from dreamformer_plugins.calvin.config import CalvinTasksConfig
 
 
-class DeskConfig(BenchmarkConfig):
+class DeskConfig(CalvinTasksConfig):
     """A built-in look-alike of CALVIN's desk, with its 34 tasks and four scenes."""

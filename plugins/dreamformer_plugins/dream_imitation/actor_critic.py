@@ -19,6 +19,7 @@ from dreamformer.nn.noise import Noise
 from dreamformer_plugins.dream_imitation.agent import Agent
 from dreamformer_plugins.dream_imitation.config import ActorCriticConfig
 from dreamformer_plugins.dream_imitation.demonstrations import Demonstrations
+from dreamformer_plugins.dream_imitation.diagnostics import diagnose
 from dreamformer_plugins.dream_imitation.plans import balanced_kl, contrastive_loss
 from dreamformer_plugins.dream_imitation.policy import AgentPolicy
 from dreamformer_plugins.dream_imitation.reward import lambda_returns
@@ -32,14 +33,14 @@ class ActorCritic(AgentAlgorithm):
         super().__init__()
         self.config, self.setup = config, setup
         state = setup.recipe.state(setup.spec)
-        self.model = Agent(config, state.h + state.z, setup.recipe.language.width, setup.spec)
+        self.model = Agent(config, state, setup.recipe.language.width, setup.spec)
         self.target = deepcopy(self.model.critic).requires_grad_(False)
         self.reward: Reward = registry.build(setup.recipe.reward)
 
     def forward(self, batch: Batch, step: Step) -> Losses:
         config, agent = self.config, self.model
         observed, context = self.observe(batch, step.noise)
-        expert = observed.between(context).features()
+        expert = agent.see(observed.between(context))
         codes = agent.state_code(expert)
         spoken = agent.language_goal(batch["sentence"])
         goal = torch.where(batch["has_sentence"][:, None], spoken, agent.visual_goal(codes[:, -1]))
@@ -60,7 +61,7 @@ class ActorCritic(AgentAlgorithm):
         total = total + config.contrastive_weight * terms["contrastive"]
 
         if config.return_weight and step.done >= config.warm_start:
-            terms |= self.imagine(observed, context, condition, step.noise)
+            terms |= self.imagine(observed, context, condition, batch[ACTION], step.noise)
             total = total - config.return_weight * terms["return"] + terms["critic"]  # Eq. 9, 8
         if config.cloning_weight:
             terms["cloning"] = self.clone(expert, condition, batch)
@@ -80,19 +81,15 @@ class ActorCritic(AgentAlgorithm):
         return world_model.dynamics.observe(Latent(code, z), batch[ACTION]), context
 
     def imagine(
-        self, observed: States, context: int, condition: Tensor, noise: Noise
+        self, observed: States, context: int, condition: Tensor, actions: Tensor, noise: Noise
     ) -> dict[str, Tensor]:
         config, agent = self.config, self.model
-        projected = agent.actor.project(condition)
-
-        def act(state: States, _: int) -> Tensor:
-            action = agent.act(state.features(), projected, noise)
-            return agent.round_binary(action) if config.sign_binary_actions else action
-
-        dynamics = self.setup.world_model.dynamics
-        imagined = dynamics.imagine(observed, context, act, config.horizon - 1, noise)
-        rewards = self.reward(imagined.between(1), observed.between(context + 1))
-        states = imagined.features()
+        imagined = self.roll_out(observed, context, agent.actor.project(condition), noise)
+        expert = observed.between(context)
+        if config.follows == "replayed":
+            expert = self.replay(observed, context, actions, noise)
+        rewards = self.reward(imagined.between(1), expert.between(1))
+        states = agent.see(imagined)
         targets = self.target.value(states[:, 1:], condition)
         returns = lambda_returns(rewards, targets, config.discount, config.td_lambda)
         values = agent.critic.value(states[:, :-1].detach(), condition.detach())
@@ -103,6 +100,24 @@ class ActorCritic(AgentAlgorithm):
             "critic": (values - returns.detach()).square().mean() / 2,
         }
 
+    def roll_out(self, observed: States, context: int, projected: Tensor, noise: Noise) -> States:
+        config, agent = self.config, self.model
+
+        def act(state: States, _: int) -> Tensor:
+            action = agent.act(agent.see(state), projected, noise)
+            return agent.round_binary(action) if config.sign_binary_actions else action
+
+        dynamics = self.setup.world_model.dynamics
+        return dynamics.imagine(observed, context, act, config.horizon - 1, noise)
+
+    @torch.no_grad()
+    def replay(self, observed: States, context: int, actions: Tensor, noise: Noise) -> States:
+        """The rollout of given actions (B, T - 1, A), those of the context included."""
+        dynamics, steps = self.setup.world_model.dynamics, self.config.horizon - 1
+        return dynamics.imagine(
+            observed, context, lambda _, t: actions[:, context + t, None], steps, noise
+        )
+
     def clone(self, expert: Tensor, condition: Tensor, batch: Batch) -> Tensor:
         """L1 on the expert's actions, and cross-entropy on the binary ones. Padding is left out."""
         agent, steps = self.model, self.config.horizon - 1
@@ -110,13 +125,17 @@ class ActorCritic(AgentAlgorithm):
         mean, _ = agent.gaussian(expert[:, :-1], agent.actor.project(condition))
         errors = (mean.tanh() - actions).abs()
         errors = torch.where(agent.binary, softplus(-2 * mean * actions), errors).mean(-1)
-        real = torch.arange(steps, device=errors.device) < batch["length"][:, None] - 1
+        return self.mean_of_real_steps(errors, batch)
+
+    @staticmethod
+    def mean_of_real_steps(errors: Tensor, batch: Batch) -> Tensor:
+        real = torch.arange(errors.shape[1], device=errors.device) < batch["length"][:, None] - 1
         return ((errors * real).sum(1) / real.sum(1)).mean()
 
     def share(self, batch: Batch, step: Step) -> Batch:
         agent = self.model
         observed, context = self.observe(batch, step.noise)
-        summary = agent.plans.summarise(agent.state_code(observed.between(context).features()))
+        summary = agent.plans.summarise(agent.state_code(agent.see(observed.between(context))))
         pairs = agent.alignment(summary, agent.language_goal(batch["sentence"]))
         return {"pairs": pairs, "aligned": batch["aligned"]}
 
@@ -131,12 +150,20 @@ class ActorCritic(AgentAlgorithm):
         rest = [p for name, p in self.model.named_parameters() if not name.startswith("critic.")]
         critic = self.model.critic.parameters()
         return {
-            "actor": torch.optim.Adam(rest, config.actor_learning_rate, fused=fused),
+            "actor": torch.optim.AdamW(
+                rest,
+                config.actor_learning_rate,
+                weight_decay=config.actor_weight_decay,
+                fused=fused,
+            ),
             "critic": torch.optim.AdamW(critic, config.critic_learning_rate, eps=1e-5, fused=fused),
         }
 
     def sampler(self, data: DataSource, subset: Subset) -> Sampler:
         return Demonstrations(self.config, data, subset, self.setup.language)
+
+    def diagnose(self, batch: Batch, step: Step) -> dict[str, Tensor]:
+        return diagnose(self, batch, step.noise)
 
     def policy(self) -> AgentPolicy:
         return AgentPolicy(self.config, self.model, self.setup)

@@ -3,11 +3,13 @@
 import torch
 from torch import Tensor, nn
 
-from dreamformer.nn.mlp import ConditionedMLP, relu_mlp
+from dreamformer.interfaces.sequence_model import States
+from dreamformer.nn.mlp import ConditionedMLP, ModulatedMLP, relu_mlp
 from dreamformer.nn.noise import Noise
 from dreamformer_plugins.dream_imitation.config import ActorCriticConfig
 from dreamformer_plugins.dream_imitation.plans import Alignment, Plans
 from dreamformer_schemas.data import DataSpec
+from dreamformer_schemas.parts import StateSpec
 
 
 def _encoder(*widths: int) -> nn.Sequential:
@@ -30,10 +32,11 @@ class Agent(nn.Module):
     binary: Tensor
 
     def __init__(
-        self, config: ActorCriticConfig, state: int, language: int, spec: DataSpec
+        self, config: ActorCriticConfig, shape: StateSpec, language: int, spec: DataSpec
     ) -> None:
         super().__init__()
-        self.log_std = config.log_std
+        self.log_std, self.sees_h = config.log_std, config.sees == "both"
+        state = shape.h * self.sees_h + shape.z
         hidden = [config.goal_encoder.width] * config.goal_encoder.depth
         self.state_code = _encoder(state, config.state_features, config.state_code)
         self.visual_goal = _encoder(config.state_code, *hidden, config.goal_size)
@@ -42,12 +45,15 @@ class Agent(nn.Module):
         self.alignment = Alignment(config)
         condition = config.goal_size + config.plan.categories * config.plan.classes
         actor, critic = config.actor, config.critic
-        self.actor = ConditionedMLP(
-            state, condition, actor.width, actor.depth, 2 * spec.action_size
-        )
+        network = ModulatedMLP if config.modulated else ConditionedMLP
+        self.actor = network(state, condition, actor.width, actor.depth, 2 * spec.action_size)
         self.critic = Critic(state, condition, critic.width, critic.depth)
         binary = [index in spec.binary_actions for index in range(spec.action_size)]
         self.register_buffer("binary", torch.tensor(binary), persistent=False)
+
+    def see(self, states: States) -> Tensor:
+        """(B, T, state)"""
+        return states.features() if self.sees_h else states.z.flatten(2)
 
     def gaussian(self, states: Tensor, projected: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and the standard deviation (B, T, A) of an action before its tanh."""
@@ -60,7 +66,11 @@ class Agent(nn.Module):
         mean, deviation = self.gaussian(states, projected)
         return (mean + deviation * noise.normal(mean.shape) if noise else mean).tanh()
 
-    def round_binary(self, actions: Tensor) -> Tensor:
-        """Binary dimensions as exactly -1 or +1, with a straight-through gradient."""
-        signs = torch.where(actions > 0, 1.0, -1.0) + (actions - actions.detach())
+    def round_binary(self, actions: Tensor, noise: Noise | None = None) -> Tensor:
+        """Binary dimensions as exactly -1 or +1, with a straight-through gradient.
+
+        With noise they are drawn, and keep their mean.
+        """
+        threshold = 2 * noise.uniform(actions.shape) - 1 if noise else 0
+        signs = torch.where(actions > threshold, 1.0, -1.0) + (actions - actions.detach())
         return torch.where(self.binary, signs, actions)

@@ -20,11 +20,21 @@ from dreamformer_schemas.parts import (
 )
 
 
-class DreamImitationRewardConfig(RewardConfig):
-    """Eq. 1: the dot product of two states, over the larger of their squared norms."""
-
+class StateRewardConfig(RewardConfig):
     compares: Literal["both", "h", "z"] = "both"
     """The part of the state s = {h, z} that is compared."""
+
+
+class DreamImitationRewardConfig(StateRewardConfig):
+    """Eq. 1: the dot product of two states, over the larger of their squared norms."""
+
+
+class CosineRewardConfig(StateRewardConfig):
+    """The cosine between two states."""
+
+
+class L2RewardConfig(StateRewardConfig):
+    """Minus the distance between two states, as a root mean square."""
 
 
 class Layers(Schema):
@@ -53,6 +63,9 @@ class InferenceSettings(Schema):
     replan_every: PositiveInt = 30
     sample_actions: bool = True
     """Otherwise the actor gives the tanh of its mean."""
+    draw_binary_actions: bool = False
+    """Not in the paper: a gripper's action a is +1 with probability (1 + a) / 2. When it is only
+    rounded, a policy that is never quite sure of the moment waits for ever."""
     keep_history: bool = False
     """Keep the context from one instruction to the next. CALVIN's protocol does not."""
 
@@ -75,6 +88,8 @@ class ActorCriticConfig(AgentAlgorithmConfig):
     language_share: float = Field(0.5, gt=0, le=1)
     """The share of windows whose goal is a sentence; for the rest it is their last state."""
 
+    sees: Literal["both", "z"] = "both"
+    """The part of s = {h, z} that the agent is given. From h it can copy its last action."""
     state_features: Width = 1024
     state_code: Width = 128
     """The width to which a state is reduced for the goal and plan modules."""
@@ -82,12 +97,17 @@ class ActorCriticConfig(AgentAlgorithmConfig):
     goal_encoder: Layers = Layers(width=2048, depth=2)
     plan: PlanSettings = PlanSettings()
     actor: Layers = Layers(width=256, depth=8)
+    modulated: bool = False
+    """Not in the paper: goal and plan scale and shift each of the actor's layers (FiLM)."""
     critic: Layers = Layers(width=1024, depth=8)
     log_std: tuple[float, float] = (-5, 2)
     """The range of the actor's log standard deviation."""
     sign_binary_actions: bool = False
     """In imagination, round a gripper's action to -1 or +1, with a straight-through gradient."""
 
+    follows: Literal["observed", "replayed"] = "observed"
+    """The expert's states as they were seen, or as the model imagines them from its actions. The
+    second is not in the paper. It leaves the actor no error of the model's to make up for."""
     discount: Probability = 0.995
     td_lambda: Probability = 0.95
     return_weight: NonNegativeFloat = 1
@@ -100,6 +120,7 @@ class ActorCriticConfig(AgentAlgorithmConfig):
     warm_start: float = Field(0, ge=0, lt=1)
     """Not in the paper: the first share of the stage, in which only cloning trains the actor."""
     actor_learning_rate: PositiveFloat = 2e-4
+    actor_weight_decay: NonNegativeFloat = 0
     critic_learning_rate: PositiveFloat = 3e-4
     target_interval: PositiveInt = 100
     target_rate: float = Field(1, gt=0, le=1)

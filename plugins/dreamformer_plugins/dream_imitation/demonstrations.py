@@ -21,6 +21,7 @@ class Demonstrations:
     code (B, T, N, width) and action (B, T - 1, A): the context, the window and its padding.
     length (B,): the frames of the window that are real.
     sentence (B, language width) and has_sentence (B,).
+    meaning (B,): a number for the sentence's task, or for its text where no task is given.
     aligned (B,): whether the window shows the end of what its sentence describes.
     """
 
@@ -41,6 +42,8 @@ class Demonstrations:
                 f"with agent.context = {config.context} more before them. Lower one of these."
             )
         sentences, self.sentence_of = np.unique(texts, return_inverse=True)
+        tasks = {label.text: label.task or label.text for label in data.index.labels}
+        self.meanings = np.unique([tasks[text] for text in sentences], return_inverse=True)[1]
         self.embeddings = language.embed(sentences.tolist()).numpy()
 
     def __call__(self, rng: np.random.Generator, shard: Shard) -> Batch:
@@ -65,6 +68,7 @@ class Demonstrations:
         aligned = has_sentence & (room - shortest < config.contrastive_starts)
         arrays["aligned"] = aligned[shard.rows]
         arrays["sentence"] = self.embeddings[sentences[shard.rows]]
+        arrays["meaning"] = self.meanings[sentences[shard.rows]]
         return {name: torch.from_numpy(values) for name, values in arrays.items()}
 
     def _padded(self, start: int, length: int, context: int) -> Frames:

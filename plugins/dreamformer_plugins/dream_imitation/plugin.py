@@ -1,7 +1,12 @@
 from pathlib import Path
 
 from dreamformer.registry import Part, hookimpl
-from dreamformer_plugins.dream_imitation.config import ActorCriticConfig, DreamImitationRewardConfig
+from dreamformer_plugins.dream_imitation.config import (
+    ActorCriticConfig,
+    CosineRewardConfig,
+    DreamImitationRewardConfig,
+    L2RewardConfig,
+)
 
 
 @hookimpl
@@ -11,6 +16,8 @@ def dreamformer_parts() -> list[Part]:
         Part(
             "dream-imitation", DreamImitationRewardConfig, f"{__package__}.reward:IntrinsicReward"
         ),
+        Part("cosine", CosineRewardConfig, f"{__package__}.reward:CosineReward"),
+        Part("l2", L2RewardConfig, f"{__package__}.reward:L2Reward"),
     ]
 
 

@@ -46,7 +46,7 @@ class AgentPolicy(Policy[Carry]):
 
     def __init__(self, config: ActorCriticConfig, agent: Agent, setup: AgentSetup) -> None:
         self.config, self.agent, self.setup = config, agent, setup
-        self.fields = tuple(setup.spec.cameras)
+        self.fields = setup.recipe.tokenizer.fields(setup.spec)
         self.keeps_history = config.inference.keep_history
         self.device = agent.binary.device
 
@@ -71,8 +71,13 @@ class AgentPolicy(Policy[Carry]):
         now = tokenizer.sample(tokenizer.encode(self._views(observations)), noise)
         states = self._states(now, carries)
         plans = [self._plan(state, carry) for state, carry in zip(states, carries, strict=True)]
-        sampling = noise if self.config.inference.sample_actions else None
-        actions = self.agent.round_binary(self.agent.act(states, torch.cat(plans), sampling))[:, 0]
+        settings = self.config.inference
+        actions = self.agent.act(
+            states, torch.cat(plans), noise if settings.sample_actions else None
+        )
+        actions = self.agent.round_binary(actions, noise if settings.draw_binary_actions else None)[
+            :, 0
+        ]
         following = []
         for row, (carry, plan) in enumerate(zip(carries, plans, strict=True)):
             history = (*carry.history, Past(now.code[row, 0], now.z[row, 0], actions[row]))
@@ -82,13 +87,16 @@ class AgentPolicy(Policy[Carry]):
 
     def _views(self, observations: Sequence[Observation]) -> dict[str, Tensor]:
         views = {}
-        for name, size in self.setup.spec.cameras.items():
-            frames = np.stack([resize(observation[name], size) for observation in observations])
+        for name in self.fields:
+            given, size = [seen[name] for seen in observations], self.setup.spec.cameras.get(name)
+            frames = np.stack([resize(x, size) if size else x.astype(np.float32) for x in given])
             views[name] = torch.from_numpy(frames).to(self.device).unsqueeze(1)
         return views
 
     def _states(self, now: Latent, carries: Sequence[Carry]) -> Tensor:
         """(B, 1, state). Rows whose histories are equally long share a pass."""
+        if not self.agent.sees_h:
+            return now.z.flatten(2)
         lengths = [len(carry.history) for carry in carries]
         states: dict[int, Tensor] = {}
         order = sorted(range(len(carries)), key=lengths.__getitem__)

@@ -1,26 +1,42 @@
-"""The intrinsic reward (Eq. 1), and the returns made of it."""
+"""The intrinsic reward (Eq. 1), its alternatives, and the returns made of them."""
+
+from math import sqrt
 
 import torch
 from torch import Tensor
 
 from dreamformer.interfaces.reward import Reward
 from dreamformer.interfaces.sequence_model import States
-from dreamformer_plugins.dream_imitation.config import DreamImitationRewardConfig
+from dreamformer_plugins.dream_imitation.config import StateRewardConfig
 
 
-class IntrinsicReward(Reward):
-    def __init__(self, config: DreamImitationRewardConfig) -> None:
+class StateReward(Reward):
+    def __init__(self, config: StateRewardConfig) -> None:
         self.compares = config.compares
 
-    def __call__(self, imagined: States, expert: States) -> Tensor:
-        ours, theirs = self._compared(imagined), self._compared(expert)
-        larger = torch.maximum(ours.square().sum(-1), theirs.square().sum(-1))
-        return (ours * theirs).sum(-1) / larger.clamp(min=1e-12)
-
-    def _compared(self, states: States) -> Tensor:
+    def compared(self, states: States) -> Tensor:
         if self.compares == "both":
             return states.features().float()
         return (states.h if self.compares == "h" else states.z.flatten(2)).float()
+
+
+class IntrinsicReward(StateReward):
+    def __call__(self, imagined: States, expert: States) -> Tensor:
+        ours, theirs = self.compared(imagined), self.compared(expert)
+        larger = torch.maximum(ours.square().sum(-1), theirs.square().sum(-1))
+        return (ours * theirs).sum(-1) / larger.clamp(min=1e-12)
+
+
+class CosineReward(StateReward):
+    def __call__(self, imagined: States, expert: States) -> Tensor:
+        return torch.cosine_similarity(self.compared(imagined), self.compared(expert), dim=-1)
+
+
+class L2Reward(StateReward):
+    def __call__(self, imagined: States, expert: States) -> Tensor:
+        gap = self.compared(imagined) - self.compared(expert)
+        distance: Tensor = torch.linalg.vector_norm(gap, dim=-1) / sqrt(gap.shape[-1])
+        return -distance
 
 
 def lambda_returns(rewards: Tensor, values: Tensor, discount: float, td_lambda: float) -> Tensor:

@@ -10,9 +10,7 @@ from dreamformer_schemas.parts import Depth, LatentSpec, SequenceModelConfig, St
 Ramp = tuple[NonNegativeFloat, NonNegativeFloat]
 
 
-class GPTConfig(SequenceModelConfig):
-    """A causal Transformer over one fused state-action token for each step."""
-
+class BackboneConfig(SequenceModelConfig):
     adjustable = frozenset({"cache", "compile"})
 
     width: Width = 768
@@ -22,14 +20,6 @@ class GPTConfig(SequenceModelConfig):
     """The feed-forward layer's width, as a multiple of `width`."""
     dropout: float = Field(0.1, ge=0, lt=1)
     positions: Literal["learned", "rotary"] = "learned"
-    unimix: float = Field(0.01, ge=0, lt=1)
-    """The share of the uniform distribution in the prior."""
-    free_nats: NonNegativeFloat = 1
-    representation_weight: Ramp = (0.1, 0.5)
-    """beta_3, at the start and at the end of the ramp."""
-    dynamics_weight: Ramp = (1.0, 2.0)
-    """beta_4, likewise."""
-    ramp_steps: PositiveInt = 250_000
     cache: Literal["preallocated", "concatenated"] = "preallocated"
     """The key-value cache of a rollout. The second is the plain reference."""
     compile: bool = False
@@ -48,6 +38,35 @@ class GPTConfig(SequenceModelConfig):
     def plain(self) -> Self:
         return self.model_copy(update={"cache": "concatenated", "compile": False})
 
+    def _state(self, latent: LatentSpec, needed: str) -> StateSpec:
+        given = "categorical" if latent.classes else "continuous"
+        if (latent.tokens, given) != (1, needed):
+            raise UserError(
+                f"{self.name} needs one {needed} token for each frame, and the tokenizer gives "
+                f"{latent.tokens} {given}. Choose another tokenizer.name or sequence_model.name."
+            )
+        return StateSpec(h=self.width, z=latent.width, differentiable=True)
+
+
+class ContinuousGPTConfig(BackboneConfig):
+    """The GPT over a continuous latent, whose change it predicts. Not in the paper."""
+
+    def state(self, latent: LatentSpec, frames: int) -> StateSpec:
+        return self._state(latent, "continuous")
+
+
+class GPTConfig(BackboneConfig):
+    """A causal Transformer over one fused state-action token for each step."""
+
+    unimix: float = Field(0.01, ge=0, lt=1)
+    """The share of the uniform distribution in the prior."""
+    free_nats: NonNegativeFloat = 1
+    representation_weight: Ramp = (0.1, 0.5)
+    """beta_3, at the start and at the end of the ramp."""
+    dynamics_weight: Ramp = (1.0, 2.0)
+    """beta_4, likewise."""
+    ramp_steps: PositiveInt = 250_000
+
     def kl_weights(self, step: int) -> tuple[float, float]:
         """beta_3 and beta_4 on their cosine ramp."""
         share = (1 - cos(pi * min(step / self.ramp_steps, 1))) / 2
@@ -55,13 +74,7 @@ class GPTConfig(SequenceModelConfig):
         return a + (b - a) * share, c + (d - c) * share
 
     def state(self, latent: LatentSpec, frames: int) -> StateSpec:
-        if latent.tokens != 1 or latent.classes is None:
-            raise UserError(
-                f"{self.name} needs one categorical token for each frame, and the tokenizer gives "
-                f"{latent.tokens} {'categorical' if latent.classes else 'continuous'}. Choose "
-                "another tokenizer.name or sequence_model.name."
-            )
-        return StateSpec(h=self.width, z=latent.width, differentiable=True)
+        return self._state(latent, "categorical")
 
     def design(self) -> RolloutDesign:
         return RolloutDesign(

@@ -1,11 +1,14 @@
 from dreamformer.registry import Part, hookimpl
-from dreamformer_plugins.gpt.config import GPTConfig
+from dreamformer_plugins.gpt.config import ContinuousGPTConfig, GPTConfig
 from dreamformer_schemas.cost import RolloutDesign
 
 
 @hookimpl
 def dreamformer_parts() -> list[Part]:
-    return [Part("gpt", GPTConfig, f"{__package__}.dynamics:GPT")]
+    return [
+        Part("gpt", GPTConfig, f"{__package__}.dynamics:GPT"),
+        Part("continuous-gpt", ContinuousGPTConfig, f"{__package__}.continuous:ContinuousGPT"),
+    ]
 
 
 @hookimpl

@@ -4,7 +4,7 @@ import torch
 from einops import rearrange
 from torch import Tensor, nn
 
-from dreamformer_plugins.gpt.config import GPTConfig
+from dreamformer_plugins.gpt.config import BackboneConfig
 
 ROTARY_BASE = 1000
 
@@ -14,7 +14,7 @@ class Positions(nn.Module):
 
     table: Tensor
 
-    def __init__(self, config: GPTConfig, count: int) -> None:
+    def __init__(self, config: BackboneConfig, count: int) -> None:
         super().__init__()
         self.rotary = config.positions == "rotary"
         if self.rotary:
@@ -31,7 +31,7 @@ class Positions(nn.Module):
 
 
 class Block(nn.Module):
-    def __init__(self, config: GPTConfig) -> None:
+    def __init__(self, config: BackboneConfig) -> None:
         super().__init__()
         width, self.heads = config.width, config.heads
         self.qkv = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))

@@ -13,3 +13,12 @@ class WorldModelLearningConfig(WorldModelAlgorithmConfig):
     weight_decay: NonNegativeFloat = 0.05
     shift: float = Field(0.05, ge=0, le=0.5)
     """The largest pixel shift, as a share of a view's side: 10 of 200 pixels, and 4 of 84."""
+    tokenizer_first: float = Field(0, ge=0, lt=1)
+    """Not in the paper: the share of the stage in which the tokenizer learns alone, from pairs of
+    frames. In the rest it is fixed, and the sequence model learns from cached latents."""
+    tokenizer_batch_size: Width = 64
+    """Pairs in each of those first updates."""
+
+    def batch_sizes(self) -> dict[str, int]:
+        first = {"tokenizer_batch_size": self.tokenizer_batch_size} if self.tokenizer_first else {}
+        return super().batch_sizes() | first

@@ -1,10 +1,14 @@
 """World-model learning (section IV-C)."""
 
+from collections.abc import Sequence
+from functools import partial
+
 import numpy as np
 import torch
 
+from dreamformer.data.latents import CODE
 from dreamformer.data.windows import NoWindows, Spans, read_windows
-from dreamformer.interfaces.algorithm import Algorithm, Batch, Sampler, Step
+from dreamformer.interfaces.algorithm import Algorithm, Batch, Phase, Sampler, Step
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.interfaces.losses import Losses
 from dreamformer.nn.noise import Shard
@@ -21,31 +25,33 @@ class WorldModelLearning(Algorithm):
     def __init__(self, config: WorldModelLearningConfig, recipe: Recipe, spec: DataSpec) -> None:
         super().__init__()
         self.config, self.cameras = config, sorted(spec.cameras)
+        self.fields = recipe.tokenizer.fields(spec)
         self.model = WorldModel(recipe, spec)
 
     def forward(self, batch: Batch, step: Step) -> Losses:
         tokenizer, dynamics = self.model.tokenizer, self.model.dynamics
+        if CODE in batch:
+            latent = tokenizer.sample(batch[CODE].float(), step.noise)
+            return dynamics.losses(latent, batch[ACTION][:, :-1], step.number)
         shift = self.config.shift if self.training else 0
-        views = {name: random_shift(batch[name], shift, step.noise) for name in self.cameras}
+        views = {name: batch[name] for name in self.fields}
+        views |= {name: random_shift(batch[name], shift, step.noise) for name in self.cameras}
         latent = tokenizer.sample(tokenizer.encode(views), step.noise)
         frames = tokenizer.losses(views, latent)
+        if self.config.tokenizer_first:
+            return frames
         sequence = dynamics.losses(latent, batch[ACTION][:, :-1], step.number)
         return Losses(frames.total + sequence.total, frames.terms | sequence.terms)  # Eq. 3
 
     def sampler(self, data: DataSource, subset: Subset) -> Sampler:
-        episodes, length = Spans.of_episodes(data.index, subset), self.config.sequence_length
-        if not episodes.count(length):
-            raise NoWindows(
-                f"No {subset} episode has wm.sequence_length = {length} frames. Lower it, or use "
-                "data with longer episodes."
-            )
+        config = self.config
+        if config.tokenizer_first:
+            return _windows(data, subset, config.tokenizer_batch_size, 2, self.fields)
+        return self._sequences(data, subset, self.fields)
 
-        def sample(rng: np.random.Generator, shard: Shard) -> Batch:
-            _, starts = episodes.draw(rng, self.config.batch_size, length)
-            frames = read_windows(data, starts[shard.rows], length, [*self.cameras, ACTION])
-            return {name: torch.from_numpy(values) for name, values in frames.items()}
-
-        return sample
+    def later_phases(self) -> Sequence[Phase]:
+        start, sampler = self.config.tokenizer_first, partial(self._sequences, fields=[CODE])
+        return [Phase(start, sampler, self.model.tokenizer)] if start else []
 
     def optimizers(self) -> dict[str, torch.optim.Optimizer]:
         config = self.config
@@ -57,3 +63,25 @@ class WorldModelLearning(Algorithm):
             fused=config.fused_optimizer,
         )
         return {"world_model": adamw}
+
+    def _sequences(self, data: DataSource, subset: Subset, fields: Sequence[str]) -> Sampler:
+        size, length = self.config.batch_size, self.config.sequence_length
+        return _windows(data, subset, size, length, [*fields, ACTION])
+
+
+def _windows(
+    data: DataSource, subset: Subset, size: int, length: int, fields: Sequence[str]
+) -> Sampler:
+    episodes = Spans.of_episodes(data.index, subset)
+    if not episodes.count(length):
+        raise NoWindows(
+            f"No {subset} episode has wm.sequence_length = {length} frames. Lower it, or use "
+            "data with longer episodes."
+        )
+
+    def sample(rng: np.random.Generator, shard: Shard) -> Batch:
+        _, starts = episodes.draw(rng, size, length)
+        frames = read_windows(data, starts[shard.rows], length, fields)
+        return {name: torch.from_numpy(values) for name, values in frames.items()}
+
+    return sample

@@ -1,0 +1,111 @@
+"""A world model on frames that it did not train on."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dreamformer import registry
+from dreamformer.data.layout import frames_at_once
+from dreamformer.data.windows import Integers, Spans, read_windows
+from dreamformer.diagnostics.probes import Sample, Samples, latent_use, probe
+from dreamformer.dream import predict, psnr
+from dreamformer.interfaces.data_source import DataSource, Frames
+from dreamformer.nn.noise import Noise
+from dreamformer.nn.pixels import to_uint8
+from dreamformer.world_model import WorldModel
+from dreamformer_schemas.base import UserError
+from dreamformer_schemas.data import ACTION, DataIndex, Subset
+from dreamformer_schemas.diagnosis import ViewFidelity, WorldModelDiagnosis
+from dreamformer_schemas.parts import Quantities
+from dreamformer_schemas.recipe import Recipe
+
+CONTEXT, HORIZON = 8, 16
+FRAMES_PER_CLIP = 128  # of those that the user allows; a clip is decoded four times
+
+
+@torch.inference_mode()
+def diagnose_world_model(
+    model: WorldModel, recipe: Recipe, data: DataSource, subset: Subset, frames: int
+) -> WorldModelDiagnosis:
+    spec, rng = data.index.spec, np.random.default_rng(0)
+    fields, latent = recipe.tokenizer.fields(spec), recipe.tokenizer.latent(spec)
+    episodes = Spans.of_episodes(data.index, subset)
+    longest = int((episodes.stops - episodes.starts).max())
+    context = min(CONTEXT, recipe.wm.sequence_length - 1, longest - 1)
+    horizon = min(HORIZON, longest - context)
+    _, starts = episodes.draw(rng, max(2, frames // FRAMES_PER_CLIP), context + horizon)
+    clips = read_windows(data, starts, context + horizon, [*fields, ACTION])
+    fitted = _samples(model, data, fields, "training", frames, rng)
+    scored = _samples(model, data, fields, subset, frames // 4, rng)
+    return WorldModelDiagnosis(
+        context=context,
+        horizon=horizon,
+        views=_fidelity(model, clips, context),
+        latent=latent_use(fitted, latent),
+        probes=probe(fitted, scored, latent, partial(_quantities, data.index)),
+    )
+
+
+def _fidelity(model: WorldModel, clips: Frames, context: int) -> dict[str, ViewFidelity]:
+    others = clips[ACTION].copy()
+    others[:, context - 1 :] = np.roll(others[:, context - 1 :], 1, axis=0)
+    guesses: dict[str, list[Frames]] = {"reconstruction": [], "dream": [], "other_actions": []}
+    for row in range(len(others)):
+        clip = {name: values[[row]] for name, values in clips.items()}
+        code = _encode(model, clip)
+        decoded = model.tokenizer.decode(model.tokenizer.sample(code, Noise(row, code.device)).z)
+        guesses["reconstruction"].append({c: to_uint8(v).cpu().numpy() for c, v in decoded.items()})
+        guesses["dream"].append(predict(model, clip, context, row))
+        guesses["other_actions"].append(
+            predict(model, clip | {ACTION: others[[row]]}, context, row)
+        )
+
+    def of(camera: str) -> ViewFidelity:
+        truth = clips[camera][:, context:]
+        scores = {
+            name: psnr(np.concatenate([clip[camera][:, context:] for clip in each]), truth)
+            for name, each in guesses.items()
+        }
+        return ViewFidelity(**scores, last_frame=psnr(clips[camera][:, [context - 1]], truth))
+
+    return {camera: of(camera) for camera in guesses["dream"][0]}
+
+
+def _samples(
+    model: WorldModel,
+    data: DataSource,
+    fields: Sequence[str],
+    subset: Subset,
+    frames: int,
+    rng: np.random.Generator,
+) -> Samples:
+    def sample(starts: Integers) -> Sample:
+        parts = np.array_split(starts, 1 + 4 * len(starts) // max(4, frames_at_once(spec)))
+        codes = [_encode(model, read_windows(data, part, 1, fields)) for part in parts if len(part)]
+        vectors = read_windows(data, starts, 1, list(spec.vectors))
+        return Sample(torch.cat(codes).flatten(1).cpu(), {k: v[:, 0] for k, v in vectors.items()})
+
+    spec = data.index.spec
+    scenes = [episode.scene for episode in data.index.episodes if episode.subset == subset]
+    spans, starts = Spans.of_episodes(data.index, subset).draw(rng, frames, 1)
+    drawn = np.array(scenes, dtype=object)[spans]
+    return {scene: sample(np.sort(starts[drawn == scene])) for scene in dict.fromkeys(drawn)}
+
+
+def _encode(model: WorldModel, frames: Frames) -> Tensor:
+    device = next(model.parameters()).device
+    return model.tokenizer.encode({k: torch.from_numpy(v).to(device) for k, v in frames.items()})
+
+
+def _quantities(index: DataIndex, scene: str | None) -> Quantities:
+    """As the data's simulator names them; without one, each entry of each vector field."""
+    vectors, named = index.spec.vectors, {}
+    with suppress(UserError):
+        named = registry.configure("benchmark", index.origin.simulator or "").quantities(scene)
+    named = {name: at for name, at in named.items() if max(at[1]) < vectors.get(at[0], 0)}
+    entries = ((field, i) for field, width in vectors.items() for i in range(width))
+    return named or {f"{field}[{i}]": (field, (i,)) for field, i in entries}

@@ -1,0 +1,65 @@
+"""A stage's phases, one after another. Where a run stands among them follows from its progress."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from dreamformer.data.latents import LatentCache
+from dreamformer.data.windows import NoWindows, Spans, read_windows
+from dreamformer.devices import autocast
+from dreamformer.interfaces.algorithm import Algorithm, Sampler
+from dreamformer.interfaces.data_source import DataSource
+from dreamformer.interfaces.tokenizer import Tokenizer
+from dreamformer.training.learner import Learner
+from dreamformer.training.loop import Loop
+from dreamformer.weights import tensor_digest
+from dreamformer_schemas.data import Subset
+from dreamformer_schemas.parts import TokenizerConfig
+
+CALIBRATION_FRAMES = 512
+
+
+def check_windows(algorithm: Algorithm, source: DataSource) -> None:
+    """Raises `NoWindows` now if any phase would have nothing to train on."""
+    for sampler in (algorithm.sampler, *(phase.sampler for phase in algorithm.later_phases())):
+        sampler(source, "training")
+
+
+def train_phases(loop: Loop, source: DataSource, config: TokenizerConfig, latents: Path) -> None:
+    algorithm = loop.learner.algorithm
+    phases = algorithm.later_phases()
+    first_end, *ends = *(phase.start for phase in phases), 1.0
+    if not loop.has_reached(first_end):
+        loop.train(*_samplers(algorithm.sampler, source), 0, first_end)
+    for phase, end in zip(phases, ends, strict=True):
+        if not loop.has_reached(end):
+            encoded = _encode(loop.learner, phase.tokenizer, config, source, latents)
+            loop.train(*_samplers(phase.sampler, encoded), phase.start, end)
+
+
+def _samplers(
+    make: Callable[[DataSource, Subset], Sampler], source: DataSource
+) -> tuple[Sampler, Sampler | None]:
+    training = make(source, "training")
+    with suppress(NoWindows):
+        return training, make(source, "validation")
+    return training, None
+
+
+def _encode(
+    learner: Learner, tokenizer: Tokenizer, config: TokenizerConfig, data: DataSource, folder: Path
+) -> LatentCache:
+    """Every process calibrates on the same frames, and so does a run that resumes."""
+    episodes = Spans.of_episodes(data.index, "training")
+    _, starts = episodes.draw(np.random.default_rng(0), CALIBRATION_FRAMES, 1)
+    frames = read_windows(data, starts, 1, config.fields(data.index.spec))
+    learner.algorithm.eval()
+    with autocast(learner.device, learner.dtype):
+        tokenizer.calibrate({k: torch.from_numpy(v).to(learner.device) for k, v in frames.items()})
+        weights = learner.processes.on_main(lambda: tensor_digest(tokenizer.state_dict()))
+        cache = LatentCache(data, config, weights, folder)
+        cache.fill(tokenizer, learner.processes)
+    return cache

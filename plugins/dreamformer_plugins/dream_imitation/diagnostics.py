@@ -1,0 +1,51 @@
+"""What an agent has learnt, on one batch of demonstrations."""
+
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from dreamformer.interfaces.algorithm import Batch
+from dreamformer.nn import categorical
+from dreamformer.nn.noise import Noise
+from dreamformer_schemas.data import ACTION
+
+if TYPE_CHECKING:
+    from dreamformer_plugins.dream_imitation.actor_critic import ActorCritic
+
+
+def diagnose(stage: "ActorCritic", batch: Batch, noise: Noise) -> dict[str, Tensor]:
+    """On the windows that have a sentence, and under the proposed plan, as at inference."""
+    batch = {name: values[batch["has_sentence"]] for name, values in batch.items()}
+    agent, actions = stage.model, batch[ACTION]
+    observed, context = stage.observe(batch, noise)
+    expert = observed.between(context)
+    codes, goal = agent.state_code(agent.see(expert)), agent.language_goal(batch["sentence"])
+    summary, proposed = agent.plans.summarise(codes), agent.plans.propose(codes[:, 0], goal)
+    recognised = agent.plans.recognise(summary)
+
+    def given(plan: Tensor) -> Tensor:
+        return agent.actor.project(torch.cat([goal, categorical.sample(plan, noise)], dim=-1))
+
+    def action_error(plan: Tensor) -> Tensor:
+        ours = agent.act(agent.see(expert)[:, :-1], given(plan), None)
+        return stage.mean_of_real_steps((ours - actions[:, context:]).abs().mean(-1), batch)
+
+    still = actions.clone()
+    still[:, context:] = actions[:, context, None] * agent.binary
+    rollouts = {
+        "reward": stage.roll_out(observed, context, given(proposed), noise),
+        "reward_of_expert_actions": stage.replay(observed, context, actions, noise),
+        "reward_of_standing_still": stage.replay(observed, context, still, noise),
+    }
+    pairs = agent.alignment(summary, goal)
+    alike = batch["meaning"] == batch["meaning"][:, None]
+    retrieved = (pairs[:, 0] @ pairs[:, 1].T).argmax(1, keepdim=True)
+    return {
+        **{k: stage.reward(v.between(1), expert.between(1)).mean() for k, v in rollouts.items()},
+        "action_error": action_error(proposed),
+        "action_error_with_recognised_plan": action_error(recognised),
+        "plan_kl": categorical.kl(recognised, proposed).mean(),
+        "retrieval_accuracy": alike.gather(1, retrieved).float().mean(),
+        "retrieval_by_chance": alike.float().mean(),
+    }

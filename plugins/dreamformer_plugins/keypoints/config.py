@@ -1,0 +1,49 @@
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
+
+from dreamformer_schemas.base import UserError
+from dreamformer_schemas.data import DataSpec
+from dreamformer_schemas.parts import LatentSpec, TokenizerConfig, Width
+
+
+class KeypointsConfig(TokenizerConfig):
+    """Each view as a few points, from which it is painted again. Not in the paper."""
+
+    points: Width = 12
+    """In each view."""
+    values: Width = 2
+    """What a point holds besides its position, such as whether its object is in sight."""
+    channels: Width = 32
+    patch: int = Field(4, ge=1, le=64)
+    """The side, in pixels, of one cell of the maps on which points are found and painted."""
+    noise: NonNegativeFloat = 0.01
+    """On a point while it learns to paint, in units of half a view's side."""
+    rarity: float = Field(0.5, ge=0, le=1)
+    """A pixel's error is divided by its colour's area in the frame, to this power."""
+    slowness: NonNegativeFloat = 15
+    """The weight of the points' movement between frames, beside the summed squared error."""
+    proprioception: dict[str, tuple[NonNegativeInt, ...]] = {}
+    """Vector fields, and the entries of each, that join the latent."""
+
+    def fields(self, data: DataSpec) -> tuple[str, ...]:
+        return (*sorted(data.cameras), *sorted(self.proprioception))
+
+    def latent(self, data: DataSpec) -> LatentSpec:
+        if not data.cameras:
+            raise UserError(f"{self.name} needs data with at least one camera.")
+        for camera, size in data.cameras.items():
+            if min(size) <= self.patch:
+                raise UserError(
+                    f"tokenizer.patch = {self.patch} leaves {camera} ({size[0]}x{size[1]}) one "
+                    "cell, in which a point cannot move. Lower it, or use larger frames."
+                )
+        for field, entries in self.proprioception.items():
+            if max(entries, default=0) >= data.vectors.get(field, 0):
+                has = ", ".join(f"{name} ({width})" for name, width in data.vectors.items())
+                raise UserError(
+                    f"tokenizer.proprioception takes entries {list(entries)} of {field}, but the "
+                    f"data's vector fields are: {has or 'none'}. Name one of those, or add --set "
+                    "'tokenizer.proprioception={}'."
+                )
+        sensed = sum(len(entries) for entries in self.proprioception.values())
+        seen = len(data.cameras) * self.points * (2 + self.values)
+        return LatentSpec(tokens=1, width=seen + sensed)

@@ -1,0 +1,76 @@
+"""The points of every view and the robot's own readings, as one standardised vector."""
+
+import torch
+from torch import Tensor, nn
+
+from dreamformer.interfaces.losses import Losses
+from dreamformer.interfaces.tokenizer import Latent, Tokenizer, Views
+from dreamformer.nn.noise import Noise
+from dreamformer.nn.pixels import rarity_weights, to_signed
+from dreamformer_plugins.keypoints.config import KeypointsConfig
+from dreamformer_plugins.keypoints.view import View
+from dreamformer_schemas.data import DataSpec
+
+LEAST_SPREAD = 0.01  # so that a value that never moves is not magnified
+
+
+class Keypoints(Tokenizer):
+    mean: Tensor
+    spread: Tensor
+
+    def __init__(self, config: KeypointsConfig, data: DataSpec) -> None:
+        super().__init__()
+        self.config, self.cameras = config, sorted(data.cameras)
+        self.views = [View(config, data.cameras[name]) for name in self.cameras]
+        self.layers = nn.ModuleList(self.views)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.register_buffer("mean", torch.zeros(config.latent(data).width))
+        self.register_buffer("spread", torch.ones_like(self.mean))
+
+    def encode(self, views: Views) -> Tensor:
+        return ((self._measure(views) - self.mean) / self.spread).unsqueeze(2)
+
+    def sample(self, code: Tensor, noise: Noise) -> Latent:
+        code = code.float()
+        if not self.training:
+            return Latent(code, code)
+        return Latent(code, code + self.config.noise / self.spread * noise.normal(code.shape))
+
+    def decode(self, z: Tensor) -> Views:
+        shape = (len(self.views), self.config.points, 2 + self.config.values)
+        measured = z.flatten(0, 2) * self.spread + self.mean
+        points = measured[:, : shape[0] * shape[1] * shape[2]].unflatten(1, shape).unbind(1)
+        return {
+            name: view.paint(its).unflatten(0, z.shape[:2])
+            for name, view, its in zip(self.cameras, self.views, points, strict=True)
+        }
+
+    def losses(self, views: Views, latent: Latent) -> Losses:
+        # Only a sequence's first frame is painted: its neighbours would teach little more.
+        config, painted, errors, usual = self.config, self.decode(latent.z[:, :1]), [], []
+        for name, view in zip(self.cameras, self.views, strict=True):
+            frames, weights = (
+                to_signed(views[name][:, 0]),
+                rarity_weights(views[name][:, 0], config.rarity),
+            )
+            errors.append(((painted[name][:, 0] - frames).square() * weights).sum())
+            usual.append(view.usual_loss(frames))
+        reconstruction = torch.stack(errors).sum() / len(latent.z)
+        movement = (latent.code.diff(dim=1) * self.spread).abs().sum(-1).mean()
+        terms = {"reconstruction": reconstruction, "movement": movement}
+        return Losses(reconstruction + config.slowness * movement + torch.stack(usual).sum(), terms)
+
+    @torch.no_grad()
+    def calibrate(self, views: Views) -> None:
+        spread, mean = torch.std_mean(self._measure(views), dim=(0, 1))
+        self.mean.copy_(mean)
+        self.spread.copy_(spread + LEAST_SPREAD)
+
+    def _measure(self, views: Views) -> Tensor:
+        seen = [
+            view.find(to_signed(views[name].flatten(0, 1))).view(*views[name].shape[:2], -1)
+            for name, view in zip(self.cameras, self.views, strict=True)
+        ]
+        entries = sorted(self.config.proprioception.items())
+        sensed = [views[name][..., i : i + 1] for name, kept in entries for i in kept]
+        return torch.cat([*seen, *sensed], dim=-1)

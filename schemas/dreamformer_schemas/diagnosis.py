@@ -1,0 +1,56 @@
+"""What `diagnose` prints."""
+
+from dreamformer_schemas.base import Schema
+from dreamformer_schemas.results import TaskCount
+
+
+class ViewFidelity(Schema):
+    """PSNR in dB, over the frames that follow a clip's context."""
+
+    reconstruction: float
+    dream: float
+    other_actions: float
+    """Of a dream under another clip's actions. If it is as good, the model ignores actions."""
+    last_frame: float
+    """Of repeating the last frame of the context."""
+
+
+class LatentUse(Schema):
+    width: int
+    effective_dimensions: float
+    """The exponential of the entropy of the variances along the latent's principal axes."""
+    entropy: float | None = None
+    """Of a categorical posterior, as a share of the most that it could have."""
+    classes_used: float | None = None
+    """The share of its classes that are the likeliest in some frame."""
+
+
+class ProbeError(Schema):
+    """Median distances from the truth, in the data's units."""
+
+    probe: float
+    constant: float
+    """Of always guessing the median."""
+
+
+class WorldModelDiagnosis(Schema):
+    context: int
+    horizon: int
+    views: dict[str, ViewFidelity]
+    latent: LatentUse
+    probes: dict[str, ProbeError]
+
+
+class SnapshotScore(Schema):
+    step: int
+    avg_seq_len: float
+    task_info: dict[str, TaskCount]
+
+
+class Diagnosis(Schema):
+    held_out: bool
+    """False if the data has no validation part, so that training frames stood in."""
+    world_model: WorldModelDiagnosis
+    agent: dict[str, float]
+    """The algorithm's own figures; empty if no agent has been trained."""
+    snapshots: tuple[SnapshotScore, ...]
