@@ -13,7 +13,10 @@ app = typer.Typer()
 
 # CALVIN's frames, for which the paper's sizes are stated.
 FRAMES = DataSpec(
-    cameras={"static": (200, 200), "gripper": (84, 84)}, action_size=7, binary_actions=(6,)
+    cameras={"static": (200, 200), "gripper": (84, 84)},
+    vectors={"robot_obs": 15},
+    action_size=7,
+    binary_actions=(6,),
 )
 
 

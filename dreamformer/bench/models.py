@@ -69,7 +69,9 @@ def agent_update(case: Case, ceiling: float) -> Comparison:
 
 
 def world_model_update(case: Case, ceiling: float) -> Comparison:
-    setting = f"{case.recipe.wm.sequence_length} frames each"
+    setting = (
+        f"sequences of {case.recipe.wm.sequence_length} frames; the first phase, if it has more"
+    )
     return _compare(_world_model_update, case, "wm", setting, ceiling)
 
 
@@ -100,7 +102,7 @@ def _compare(
         lowered = plain.changed(stage, precision=config.precision)
         alike, _ = in_new_process(_measure, make, lowered, False)
     return compare(
-        f"batch {config.batch_size}, {setting}",
+        ", ".join([*(f"{name} {size}" for name, size in config.batch_sizes().items()), setting]),
         ours,
         baseline,
         baseline_at_our_precision=alike,

@@ -48,12 +48,12 @@ def test_the_experts_own_latents_and_actions_earn_reward_1(stage, monkeypatch, n
     learner, sampler = stage()
     algorithm, (batch,) = learner.algorithm, learner.draw(sampler, number)
     observed, context = algorithm.observe(batch, Noise(0))
-    own = algorithm.imagine(observed, context, torch.zeros(8, 24), batch["action"], Noise(0))
+    own = algorithm.imagine(observed, context, torch.zeros(8, 24), Noise(0))
     latents = iter(observed.z[:, context + 1 :].split(1, dim=1))
     actions = iter(batch["action"][:, context:].split(1, dim=1))
     monkeypatch.setattr(categorical, "sample", lambda *_: next(latents))
     monkeypatch.setattr(algorithm.model, "act", lambda *_: next(actions))
-    replayed = algorithm.imagine(observed, context, torch.zeros(8, 24), batch["action"], Noise(0))
+    replayed = algorithm.imagine(observed, context, torch.zeros(8, 24), Noise(0))
     assert replayed["reward"].item() == pytest.approx(1, abs=1e-5)
     assert own["reward"] < 0.9
 

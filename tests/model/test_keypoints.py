@@ -6,9 +6,10 @@ from torch.testing import assert_close
 
 import toys
 from dreamformer import registry
+from dreamformer.interfaces.algorithm import Step
 from dreamformer.interfaces.sequence_model import States
 from dreamformer.interfaces.tokenizer import Latent
-from dreamformer.nn.noise import Noise
+from dreamformer.nn.noise import WHOLE, Noise
 from dreamformer.nn.pixels import rarity_weights
 from dreamformer.recipes import load_recipe, override
 from dreamformer_schemas.base import UserError
@@ -95,18 +96,16 @@ def test_the_other_rewards_against_values_worked_by_hand(name, expected):
     assert reward(ours, theirs).item() == pytest.approx(expected)
 
 
-def test_following_a_replay_leaves_no_loss_at_the_experts_actions(tmp_path, monkeypatch):
-    data, rewards = toys.write_play(tmp_path / "play"), {}
-    for follows in ("replayed", "observed"):
-        recipe = small(f"agent.follows={follows}")
-        learner, sampler = toys.learner_and_sampler("agent", recipe, data, tmp_path / "cache")
-        stage, (batch,) = learner.algorithm, learner.draw(sampler, 0)
-        observed, context = stage.observe(batch, Noise(0))
-        actions = iter(batch["action"][:, context:].split(1, dim=1))
-        monkeypatch.setattr(stage.model, "act", lambda *_, actions=actions: next(actions))
-        terms = stage.imagine(observed, context, torch.zeros(8, 96), batch["action"], Noise(0))
-        rewards[follows] = terms["reward"].item()
-    assert rewards["replayed"] == 0 and rewards["observed"] < -0.01
+def test_the_diagnosis_of_an_actor_that_stands_still(tmp_path, monkeypatch):
+    data = toys.write_play(tmp_path / "play")
+    learner, sampler = toys.learner_and_sampler("agent", small(), data, tmp_path / "cache")
+    stage, (batch,) = learner.algorithm, learner.draw(sampler, 0)
+    batch["action"][..., 3] = 1
+    still = torch.tensor([0, 0, 0, 1.0])
+    monkeypatch.setattr(stage.model, "act", lambda seen, *_: still.expand(*seen.shape[:2], 4))
+    found = stage.diagnose(batch, Step(0, Noise(0), WHOLE, {}))
+    assert found["reward"] == found["reward_of_standing_still"] != found["reward_of_expert_actions"]
+    assert_close(found["action_error"], (batch["action"][:, -3:] - still).abs().mean())
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ class ActorCritic(AgentAlgorithm):
         total = total + config.contrastive_weight * terms["contrastive"]
 
         if config.return_weight and step.done >= config.warm_start:
-            terms |= self.imagine(observed, context, condition, batch[ACTION], step.noise)
+            terms |= self.imagine(observed, context, condition, step.noise)
             total = total - config.return_weight * terms["return"] + terms["critic"]  # Eq. 9, 8
         if config.cloning_weight:
             terms["cloning"] = self.clone(expert, condition, batch)
@@ -81,14 +81,11 @@ class ActorCritic(AgentAlgorithm):
         return world_model.dynamics.observe(Latent(code, z), batch[ACTION]), context
 
     def imagine(
-        self, observed: States, context: int, condition: Tensor, actions: Tensor, noise: Noise
+        self, observed: States, context: int, condition: Tensor, noise: Noise
     ) -> dict[str, Tensor]:
         config, agent = self.config, self.model
         imagined = self.roll_out(observed, context, agent.actor.project(condition), noise)
-        expert = observed.between(context)
-        if config.follows == "replayed":
-            expert = self.replay(observed, context, actions, noise)
-        rewards = self.reward(imagined.between(1), expert.between(1))
+        rewards = self.reward(imagined.between(1), observed.between(context + 1))
         states = agent.see(imagined)
         targets = self.target.value(states[:, 1:], condition)
         returns = lambda_returns(rewards, targets, config.discount, config.td_lambda)
@@ -109,14 +106,6 @@ class ActorCritic(AgentAlgorithm):
 
         dynamics = self.setup.world_model.dynamics
         return dynamics.imagine(observed, context, act, config.horizon - 1, noise)
-
-    @torch.no_grad()
-    def replay(self, observed: States, context: int, actions: Tensor, noise: Noise) -> States:
-        """The rollout of given actions (B, T - 1, A), those of the context included."""
-        dynamics, steps = self.setup.world_model.dynamics, self.config.horizon - 1
-        return dynamics.imagine(
-            observed, context, lambda _, t: actions[:, context + t, None], steps, noise
-        )
 
     def clone(self, expert: Tensor, condition: Tensor, batch: Batch) -> Tensor:
         """L1 on the expert's actions, and cross-entropy on the binary ones. Padding is left out."""

@@ -105,9 +105,6 @@ class ActorCriticConfig(AgentAlgorithmConfig):
     sign_binary_actions: bool = False
     """In imagination, round a gripper's action to -1 or +1, with a straight-through gradient."""
 
-    follows: Literal["observed", "replayed"] = "observed"
-    """The expert's states as they were seen, or as the model imagines them from its actions. The
-    second is not in the paper. It leaves the actor no error of the model's to make up for."""
     discount: Probability = 0.995
     td_lambda: Probability = 0.95
     return_weight: NonNegativeFloat = 1

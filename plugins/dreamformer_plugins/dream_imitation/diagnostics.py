@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from dreamformer.interfaces.algorithm import Batch
+from dreamformer.interfaces.sequence_model import States
 from dreamformer.nn import categorical
 from dreamformer.nn.noise import Noise
 from dreamformer_schemas.data import ACTION
@@ -31,12 +32,17 @@ def diagnose(stage: "ActorCritic", batch: Batch, noise: Noise) -> dict[str, Tens
         ours = agent.act(agent.see(expert)[:, :-1], given(plan), None)
         return stage.mean_of_real_steps((ours - actions[:, context:]).abs().mean(-1), batch)
 
-    still = actions.clone()
-    still[:, context:] = actions[:, context, None] * agent.binary
+    def replay(steps: Tensor) -> States:
+        dynamics = stage.setup.world_model.dynamics
+        return dynamics.imagine(
+            observed, context, lambda _, t: steps[:, [t]], steps.shape[1], noise
+        )
+
+    still = actions[:, context, None] * agent.binary
     rollouts = {
         "reward": stage.roll_out(observed, context, given(proposed), noise),
-        "reward_of_expert_actions": stage.replay(observed, context, actions, noise),
-        "reward_of_standing_still": stage.replay(observed, context, still, noise),
+        "reward_of_expert_actions": replay(actions[:, context:]),
+        "reward_of_standing_still": replay(still.expand_as(actions[:, context:])),
     }
     pairs = agent.alignment(summary, goal)
     alike = batch["meaning"] == batch["meaning"][:, None]
