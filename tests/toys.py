@@ -19,7 +19,10 @@ from dreamformer_schemas.data import DataSpec, Label, Origin
 
 SPEC = DataSpec(cameras={"eye": (20, 28)}, action_size=4, binary_actions=(3,))
 CALVIN = DataSpec(
-    cameras={"rgb_static": (200, 200), "rgb_gripper": (84, 84)}, action_size=7, binary_actions=(6,)
+    cameras={"rgb_static": (200, 200), "rgb_gripper": (84, 84)},
+    vectors={"robot_obs": 15},
+    action_size=7,
+    binary_actions=(6,),
 )
 SENSING = SPEC.model_copy(update={"vectors": {"arm": 3}})
 # The quickstart's kinds of part, at the sizes of the tests.

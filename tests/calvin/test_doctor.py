@@ -15,14 +15,18 @@ def by_name(checks):
 
 @pytest.fixture
 def hub(monkeypatch, tmp_path):
-    """A hub with an empty cache. It lists the models that were asked of the network."""
+    """A hub with an empty cache. It lists the files that were asked of the network."""
     fetched = []
 
-    def snapshot_download(model, *, local_files_only=False, **_):
-        if local_files_only:
+    def snapshot_download(model, *, local_files_only, **_):
+        assert local_files_only
+        if not fetched:
             raise FileNotFoundError(model)
-        fetched.append(model)
         return tmp_path
+
+    files = ["model.safetensors", "pytorch_model.bin", "vocab.txt"]
+    monkeypatch.setattr("dreamformer.pretrained.list_repo_files", lambda _: files)
+    monkeypatch.setattr("dreamformer.pretrained.hf_hub_download", lambda *at: fetched.append(at))
 
     monkeypatch.setattr("dreamformer.pretrained.snapshot_download", snapshot_download)
     return fetched
@@ -57,7 +61,7 @@ def test_models_are_fetched_only_when_asked(hub, monkeypatch):
     assert hub == []
     assert [check.kind for check in without.checks if not check.ok] == ["model"]
     assert all(check.ok for check in doctor.diagnose(recipe, download=True).checks)
-    assert hub == list(recipe.language.pretrained())
+    assert hub == [(recipe.language.model, name) for name in ("vocab.txt", "model.safetensors")]
 
 
 def test_a_failed_download_fails_the_command():

@@ -94,7 +94,7 @@ def test_latents_are_encoded_once_for_each_set_of_weights(tmp_path, monkeypatch)
 
     def filled(weights):
         calls.clear()
-        cache = LatentCache(data, recipe.tokenizer.latent(toys.SPEC), weights, tmp_path / "cache")
+        cache = LatentCache(data, recipe.tokenizer, weights, tmp_path / "cache")
         cache.fill(tokenizer, toys.CPU)
         cached = cache.read(45, 75, [CODE, "action", "eye"])
         np.testing.assert_allclose(cached.pop(CODE), expected, atol=2e-3)
