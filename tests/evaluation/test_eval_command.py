@@ -24,7 +24,7 @@ def wait_until(condition):
 
 
 def living(session):
-    """Whether a process of this session still runs."""
+    """Whether any process with this POSIX session id still runs."""
     for stat in Path("/proc").glob("[0-9]*/stat"):
         try:
             state, _, _, member_of = stat.read_text().rpartition(")")[2].split()[:4]
