@@ -13,6 +13,7 @@ from dreamformer.dream_pictures import Clip, filmstrip, movie
 from dreamformer.files import replacing
 from dreamformer.images import write_video
 from dreamformer.interfaces.data_source import DataSource, Frames
+from dreamformer.interfaces.sequence_model import States
 from dreamformer.loading import load_world_model
 from dreamformer.nn.noise import Noise
 from dreamformer.nn.pixels import to_uint8
@@ -120,7 +121,8 @@ def predict(model: WorldModel, frames: Frames, context: int, seed: int = 0) -> F
     imagined = model.dynamics.imagine(
         observed, context - 1, lambda _, step: following[:, [step]], following.shape[1], noise
     )
-    decoded = model.tokenizer.decode(torch.cat([observed.z, imagined.z[:, 1:]], dim=1))
+    states = States.joined([observed, imagined.between(1)])
+    decoded = model.tokenizer.decode(model.dynamics.decodable(states))
     return {name: to_uint8(view).cpu().numpy() for name, view in decoded.items()}
 
 

@@ -9,7 +9,7 @@ import torch
 from dreamformer import registry
 from dreamformer.devices import pick_device
 from dreamformer.files import digest
-from dreamformer.interfaces.algorithm import AgentAlgorithm, AgentSetup
+from dreamformer.interfaces.algorithm import AgentAlgorithm, AgentSetup, ModelFreeSetup
 from dreamformer.interfaces.language_encoder import LanguageEncoder
 from dreamformer.interfaces.policy import Policy
 from dreamformer.recipes import override
@@ -55,19 +55,21 @@ def load_agent(
 
 def agent_setup(
     run: Run, recipe: Recipe, manifest: StageManifest, device: torch.device
-) -> AgentSetup:
+) -> AgentSetup | ModelFreeSetup:
     """What an agent was trained with. Refuses a world model or language model that has changed."""
-    if digest(run.agent_world_model) != manifest.world_model:
-        raise UserError(
-            f"{run.agent_world_model} is not the world model that the agent was trained in. "
-            "Restore it from a copy."
-        )
     language: LanguageEncoder = registry.build(recipe.language)
     if language.fingerprint() != manifest.language_model:
         raise UserError(
             f"The language model {', '.join(recipe.language.pretrained())} has changed: it is not "
             f"the one that the agent of {run.path} was trained with. Name a copy of that one with "
             "--set language.model=DIR, or train a new agent."
+        )
+    if recipe.agent.model_free:
+        return ModelFreeSetup(recipe, manifest.data.spec, language)
+    if digest(run.agent_world_model) != manifest.world_model:
+        raise UserError(
+            f"{run.agent_world_model} is not the world model that the agent was trained in. "
+            "Restore it from a copy."
         )
     world_model = WorldModel(recipe, manifest.data.spec)
     load_weights(world_model, run.agent_world_model)

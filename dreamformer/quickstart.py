@@ -26,8 +26,9 @@ def quickstart(
     chosen = choose_recipe(path, "wm", recipe, bool(data.paths)).recipe
     for model in chosen.language.pretrained():
         locate(model)
-    train("wm", path, recipe, data, device=device, workers=workers)
-    dream(path, device=device)
+    if not chosen.agent.model_free:
+        train("wm", path, recipe, data, device=device, workers=workers)
+        dream(path, device=device)
     train("agent", path, recipe, data, device=device, workers=workers)
     result = evaluate(path, split=data.split, device=device, workers=workers)
     write_report(path)

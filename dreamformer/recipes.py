@@ -1,4 +1,4 @@
-"""Recipes: TOML files that may extend one another, and `--set` on top."""
+"""Recipes as checked settings, with `--set` on top."""
 
 import json
 import tomllib
@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from dreamformer.differences import leaves
+from dreamformer.recipe_files import Table, merge, read_recipe
 from dreamformer.registry import installed
 from dreamformer.spelling import suggest
 from dreamformer_schemas.base import UserError
@@ -17,57 +18,17 @@ from dreamformer_schemas.parts import PartConfig
 from dreamformer_schemas.recipe import Recipe
 
 DEFAULT_RECIPE = "quickstart"
-MAX_BYTES = 1_000_000
-
-Table = dict[str, Any]
 
 SECTIONS: dict[str, Any] = {key: field.annotation for key, field in Recipe.model_fields.items()}
 
 
 def load_recipe(name_or_file: str | Path, overrides: Sequence[str] = ()) -> Recipe:
-    """A registered recipe or a file, with `key.path=value` overrides."""
-    return _resolve(_read(_find(str(name_or_file), Path()), ()), overrides)
+    """A registered recipe or a file, or several joined by `+`, with `key.path=value` overrides."""
+    return _resolve(read_recipe(str(name_or_file)), overrides)
 
 
 def override(recipe: Recipe, overrides: Sequence[str]) -> Recipe:
     return _resolve(recipe.model_dump(mode="json"), overrides)
-
-
-def _find(name: str, beside: Path) -> Path:
-    path = beside / Path(name).expanduser()
-    if not (path.suffix or "/" in name):
-        return installed().recipe(name)
-    if not path.is_file():
-        raise UserError(f"There is no recipe file {path}.")
-    return path
-
-
-def _read(path: Path, extended_by: tuple[Path, ...]) -> Table:
-    if path.resolve() in extended_by:
-        raise UserError(f"The recipe {path} extends itself.")
-    if path.stat().st_size > MAX_BYTES:
-        raise UserError(f"{path} is too large to be a recipe (the limit is 1 MB).")
-    try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError:
-        raise UserError(f"The recipe {path} is not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise UserError(f"The recipe {path} is not valid TOML: {error}") from None
-    if "extends" not in table:
-        return table
-    parent = _find(str(table.pop("extends")), path.parent)
-    return _merge(_read(parent, (*extended_by, path.resolve())), table)
-
-
-def _merge(base: Table, changes: Table) -> Table:
-    """Naming another part drops the settings of the one it replaces. An empty table clears."""
-    if "name" in base and changes.get("name", base["name"]) != base["name"]:
-        return changes
-    merged = dict(base)
-    for key, value in changes.items():
-        nested = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = _merge(base[key], value) if nested and (value or key in SECTIONS) else value
-    return merged
 
 
 def _parse(assignment: str) -> Table:
@@ -87,7 +48,7 @@ def _parse(assignment: str) -> Table:
 def _resolve(table: Table, overrides: Sequence[str]) -> Recipe:
     # Names first, so that a part's settings are kept wherever they stand among the overrides.
     for change in sorted(overrides, key=lambda text: not text.partition("=")[0].endswith(".name")):
-        table = _merge(table, _parse(change))
+        table = merge(table, _parse(change))
     for key in sorted(table.keys() - SECTIONS):
         homes = [
             f"{s}.{key}" for s in SECTIONS if isinstance(table.get(s), dict) and key in table[s]

@@ -16,6 +16,7 @@ RECIPE = "recipe.toml"
 STAGE = "stage.json"
 WEIGHTS = "model.safetensors"
 REPORT = "report.html"
+LATENTS = "latents"
 NOUNS: dict[StageName, str] = {"wm": "world model", "agent": "agent"}
 
 
@@ -50,11 +51,14 @@ class Run:
     def save(self, stage: StageName, manifest: StageManifest) -> None:
         """The recipe goes last: a run exists only once it says what data it trains on."""
         write_json(self.path / MANIFEST, self.manifest)
-        (self.path / stage).mkdir(exist_ok=True)
-        write_json(self.path / stage / STAGE, manifest)
+        self.save_stage(stage, manifest)
         with replacing(self.path / RECIPE) as scratch:
             table = self.recipe.model_dump(mode="json", exclude_none=True)
             scratch.write_text(tomli_w.dumps(table), encoding="utf-8")
+
+    def save_stage(self, stage: StageName, manifest: StageManifest) -> None:
+        (self.path / stage).mkdir(exist_ok=True)
+        write_json(self.path / stage / STAGE, manifest)
 
     def stage(self, stage: StageName) -> StageManifest | None:
         path = self.path / stage / STAGE
@@ -91,10 +95,19 @@ class Run:
         """The agent's own copy of the weights that it trains in."""
         return self.path / "agent" / "world_model.safetensors"
 
+    def refuse_model_free(self) -> None:
+        if self.recipe.agent.model_free:
+            raise UserError(
+                f"The {self.recipe.agent.name} agent of this recipe learns from the frames "
+                "themselves, and has no world model. `dreamformer train agent` is all it needs."
+            )
+
     def weights(self, stage: StageName, checkpoint: int | None = None) -> Path:
         """The stage's latest weights, or its snapshot at step `checkpoint`."""
         latest = self.path / stage / WEIGHTS
         if not latest.is_file():
+            if stage == "wm":
+                self.refuse_model_free()
             raise UserError(
                 f"{self.path} has no trained {NOUNS[stage]}. Run `dreamformer train {stage} "
                 f"--run {self.path}` first."

@@ -17,6 +17,7 @@ from dreamformer_cli import (
     evaluate,
     plugins,
     quickstart,
+    report,
     train,
 )
 from dreamformer_cli.output import reserve_stdout
@@ -26,6 +27,7 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_comp
 app.add_typer(quickstart.app)
 app.add_typer(train.app, name="train")
 app.add_typer(evaluate.app)
+app.add_typer(report.app)
 app.add_typer(dream.app)
 app.add_typer(diagnose.app)
 app.add_typer(cost.app)

@@ -9,7 +9,7 @@ from rich.table import Table
 
 from dreamformer_cli import options
 from dreamformer_cli.output import show, table
-from dreamformer_schemas.diagnosis import Diagnosis, SnapshotScore
+from dreamformer_schemas.diagnosis import Diagnosis, SnapshotScore, WorldModelDiagnosis
 
 app = typer.Typer()
 
@@ -46,9 +46,17 @@ def diagnose(
 
 
 def _describe(result: Diagnosis) -> Iterator[RenderableType]:
-    model = result.world_model
     if not result.held_out:
         yield "The data has too little for validation, so training frames stand in."
+    if result.world_model:
+        yield from _describe_world_model(result.world_model)
+    if result.agent:
+        yield _figures("The agent", result.agent)
+    if result.snapshots:
+        yield _successes(result.snapshots)
+
+
+def _describe_world_model(model: WorldModelDiagnosis) -> Iterator[RenderableType]:
     title = f"PSNR of {model.horizon} frames after {model.context}, dB"
     views = table(title, "Camera", "Reconstructed", "Dreamt", "With other actions", "Last frame")
     for camera, scores in model.views.items():
@@ -60,10 +68,6 @@ def _describe(result: Diagnosis) -> Iterator[RenderableType]:
         for name, error in model.probes.items():
             probes.add_row(name, f"{error.probe:.4f}", f"{error.constant:.4f}")
         yield probes
-    if result.agent:
-        yield _figures("The agent", result.agent)
-    if result.snapshots:
-        yield _successes(result.snapshots)
 
 
 def _figures(title: str, figures: dict[str, float]) -> Table:

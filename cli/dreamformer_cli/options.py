@@ -9,7 +9,10 @@ DEFAULT_RUN = Path("runs/default")
 
 RunOption = Annotated[Path, typer.Option("--run", help="The run's folder.")]
 RecipeOption = Annotated[
-    str | None, typer.Option("--recipe", metavar="NAME|FILE", help="A recipe's name or TOML file.")
+    str | None,
+    typer.Option(
+        "--recipe", metavar="NAME|FILE", help="A name or a TOML file. Join several with +."
+    ),
 ]
 SetOption = Annotated[
     list[str] | None,

@@ -19,9 +19,13 @@ StepsOption = Annotated[
 MinutesOption = Annotated[
     float | None, typer.Option("--minutes", min=0, help="Train until this much time is spent.")
 ]
+WorldModelOption = Annotated[
+    Path | None,
+    typer.Option(metavar="RUN", help="Begin a new run with this run's world model and recipe."),
+]
 STAGES: dict[StageName, str] = {
     "wm": "Learn the world model from play. A new run with no --data collects desk play first.",
-    "agent": "Train the policy inside the run's world model.",
+    "agent": "Train the policy inside the run's world model. A model-free recipe needs none.",
 }
 
 
@@ -43,6 +47,7 @@ def _add_command(stage: StageName, description: str) -> None:
         split: options.SplitOption = None,
         infer_episodes: options.InferEpisodesOption = False,
         stated_scenes: options.StatedScenesOption = None,
+        world_model: WorldModelOption = None,
         steps: StepsOption = None,
         minutes: MinutesOption = None,
         seed: options.SeedOption = None,
@@ -62,6 +67,7 @@ def _add_command(stage: StageName, description: str) -> None:
             DataChoice(data or (), scenes, infer_episodes, stated_scenes),
             device=device,
             workers=workers,
+            world_model=world_model,
         )
         if int(os.environ.get("WORLD_SIZE", 1)) == 1 or os.environ["RANK"] == "0":
             show(summary, as_json, describe(summary))

@@ -54,6 +54,8 @@ def bench(
         limits = {s: min(getattr(recipe, s).batch_size, most) for s, most in CPU_BATCHES.items()}
         smaller = [f"{stage}.batch_size={size}" for stage, size in limits.items()]
         recipe = load_recipe(recipe_name, [*smaller, *overrides])
+    if recipe.agent.model_free:
+        raise UserError(f"bench times a world model, and {recipe_name} has none. Name another.")
     recipe.check_agent(spec)
     dtype = compute_dtype(recipe.agent.precision, where)
     ceiling = in_new_process(models.ceiling_gflops, where, dtype, repeats)

@@ -1,6 +1,7 @@
 """Recording a benchmark's scripted play into a store."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from rich.filesize import decimal
 
+from dreamformer.data.action_repeat import Glancing, thinned
 from dreamformer.data.episode_files import NewEpisode
 from dreamformer.data.layout import frame_bytes
 from dreamformer.data.writer import MakeEpisode, write_store
@@ -22,6 +24,7 @@ from dreamformer_schemas.recipe import CollectSettings
 from dreamformer_schemas.store import StorePlan
 
 MOST_EPISODES = 100_000
+STEP_RATE = 30  # Hz
 LARGEST_EPISODE = 2 * 10**9  # bytes; a worker holds its episode in memory
 
 
@@ -52,11 +55,12 @@ def collect(
     _check_size(settings, scenes, spec)
     renderer = renderer or benchmark.renderers[0]
     benchmark.check_renderer(renderer)
-    jobs = list(_jobs(settings, scenes))
+    jobs, repeat = list(_jobs(settings, scenes)), settings.action_repeat
     plan = StorePlan(
         spec=spec,
-        origin=Origin(simulator=settings.simulator, renderer=renderer, actions="commanded"),
-        settings=settings.model_dump(exclude={"simulator", "cameras"})
+        origin=Origin(simulator=settings.simulator, renderer=renderer, action_repeat=repeat),
+        frame_rate=STEP_RATE / repeat,
+        settings=settings.model_dump(exclude={"simulator", "cameras", "action_repeat"})
         | {"scenes": scenes, "simulator_version": benchmark.version()}
         | {"dreamformer_version": version("dreamformer")},  # which stands for the script's
     )
@@ -64,7 +68,7 @@ def collect(
         out,
         plan,
         [job.frames for job in jobs],
-        partial(_recorder, benchmark, renderer, spec, jobs),
+        partial(_recorder, benchmark, renderer, spec, repeat, jobs),
         workers=workers,
         title="Collecting play",
     )
@@ -99,7 +103,7 @@ def _check_size(settings: CollectSettings, scenes: str, spec: DataSpec) -> None:
             f"Ask for fewer frames, or raise collect.episode_frames."
         )
     longest = min(settings.episode_frames, max(settings.frames, settings.validation_frames))
-    if (size := longest * frame_bytes(spec)) > LARGEST_EPISODE:
+    if (size := longest * settings.action_repeat * frame_bytes(spec)) > LARGEST_EPISODE:
         raise UserError(
             f"An episode of {longest:,} frames takes {decimal(size)}, and the limit is "
             f"{decimal(LARGEST_EPISODE)}. Lower collect.episode_frames or collect.cameras."
@@ -124,15 +128,13 @@ def _shares(total: int, parts: int) -> list[int]:
 
 
 def _recorder(
-    benchmark: Benchmark, renderer: str, spec: DataSpec, jobs: Sequence[_Job]
+    benchmark: Benchmark, renderer: str, spec: DataSpec, repeat: int, jobs: Sequence[_Job]
 ) -> MakeEpisode:
     def record(number: int) -> NewEpisode:
         job = jobs[number]
-        simulator = benchmark.simulator(job.scene, renderer)
-        try:
-            play = benchmark.play(simulator, job.scene, job.frames, spec.cameras, job.seed)
-        finally:
-            simulator.close()
+        with closing(Glancing(benchmark.simulator(job.scene, renderer), repeat)) as simulator:
+            play = benchmark.play(simulator, job.scene, job.frames * repeat, spec.cameras, job.seed)
+        play = thinned(play, repeat, spec)
         return NewEpisode([play.frames], play.labels, job.subset, job.scene)
 
     return record

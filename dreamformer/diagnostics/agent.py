@@ -10,7 +10,7 @@ from dreamformer.data.latents import LatentCache
 from dreamformer.data.layout import labels_by_episode
 from dreamformer.data.rearranged import Rearranged
 from dreamformer.evaluation.evaluate import evaluate
-from dreamformer.interfaces.algorithm import Step
+from dreamformer.interfaces.algorithm import AgentSetup, Step
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.loading import load_agent
 from dreamformer.nn.noise import WHOLE, Noise
@@ -45,11 +45,11 @@ def diagnose_agent(
     """The run's own latent cache is left alone, since a trainer may be using it."""
     algorithm, rows = load_agent(run, device=str(device)), []
     with tempfile.TemporaryDirectory() as scratch:
-        cache = LatentCache(
-            _Labelled(data, subset, frames), run.recipe.tokenizer, "", Path(scratch)
-        )
-        sampler = algorithm.sampler(cache, subset)
-        cache.fill(algorithm.setup.world_model.tokenizer, Processes(device))
+        data = _Labelled(data, subset, frames)
+        if isinstance(setup := algorithm.setup, AgentSetup):
+            data = LatentCache(data, run.recipe.tokenizer, "", Path(scratch))
+            data.fill(setup.world_model.tokenizer, Processes(device))
+        sampler = algorithm.sampler(data, subset)
         for seed in range(BATCHES):
             batch = {
                 k: v.to(device) for k, v in sampler(np.random.default_rng(seed), WHOLE).items()

@@ -12,6 +12,7 @@ from dreamformer.run import Run
 from dreamformer.training.settings import refuse_other_data
 from dreamformer_schemas.data import Subset
 from dreamformer_schemas.diagnosis import Diagnosis
+from dreamformer_schemas.run import StageName
 
 
 def diagnose(
@@ -27,12 +28,15 @@ def diagnose(
     """`data` names a copy of the run's data. With `chains`, the agent's snapshots are scored."""
     run, choice = Run.open(path), data or DataChoice()
     snapshots = score_snapshots(run, chains, first_chain, device, workers) if chains else ()
-    source, record = choose_data(run.path, choice, run.trained("wm").data)
-    refuse_other_data(run, "wm", record)
+    first: StageName = "agent" if run.recipe.agent.model_free else "wm"
+    source, record = choose_data(run.path, choice, run.trained(first).data)
+    refuse_other_data(run, first, record)
     held_out = bool(Spans.of_episodes(source.index, "validation").count(2))
     subset: Subset = "validation" if held_out else "training"
-    model = load_world_model(run, device=device)
-    world_model, agent = diagnose_world_model(model, run.recipe, source, subset, frames), {}
+    world_model, agent = None, {}
+    if first == "wm":
+        model = load_world_model(run, device=device)
+        world_model = diagnose_world_model(model, run.recipe, source, subset, frames)
     if run.has_work("agent"):
         if (own := run.trained("agent").data).fingerprint != record.fingerprint:
             source, _ = choose_data(run.path, DataChoice(), own)

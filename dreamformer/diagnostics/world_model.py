@@ -14,8 +14,6 @@ from dreamformer.data.windows import Integers, Spans, read_windows
 from dreamformer.diagnostics.probes import Sample, Samples, latent_use, probe
 from dreamformer.dream import predict, psnr
 from dreamformer.interfaces.data_source import DataSource, Frames
-from dreamformer.nn.noise import Noise
-from dreamformer.nn.pixels import to_uint8
 from dreamformer.world_model import WorldModel
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import ACTION, DataIndex, Subset
@@ -44,21 +42,21 @@ def diagnose_world_model(
     return WorldModelDiagnosis(
         context=context,
         horizon=horizon,
-        views=_fidelity(model, clips, context),
+        views=_fidelity(model, clips, context, recipe.wm.sequence_length),
         latent=latent_use(fitted, latent),
         probes=probe(fitted, scored, latent, partial(_quantities, data.index)),
     )
 
 
-def _fidelity(model: WorldModel, clips: Frames, context: int) -> dict[str, ViewFidelity]:
+def _fidelity(
+    model: WorldModel, clips: Frames, context: int, trained: int
+) -> dict[str, ViewFidelity]:
     others = clips[ACTION].copy()
     others[:, context - 1 :] = np.roll(others[:, context - 1 :], 1, axis=0)
     guesses: dict[str, list[Frames]] = {"reconstruction": [], "dream": [], "other_actions": []}
     for row in range(len(others)):
         clip = {name: values[[row]] for name, values in clips.items()}
-        code = _encode(model, clip)
-        decoded = model.tokenizer.decode(model.tokenizer.sample(code, Noise(row, code.device)).z)
-        guesses["reconstruction"].append({c: to_uint8(v).cpu().numpy() for c, v in decoded.items()})
+        guesses["reconstruction"].append(_reconstruct(model, clip, trained, row))
         guesses["dream"].append(predict(model, clip, context, row))
         guesses["other_actions"].append(
             predict(model, clip | {ACTION: others[[row]]}, context, row)
@@ -73,6 +71,15 @@ def _fidelity(model: WorldModel, clips: Frames, context: int) -> dict[str, ViewF
         return ViewFidelity(**scores, last_frame=psnr(clips[camera][:, [context - 1]], truth))
 
     return {camera: of(camera) for camera in guesses["dream"][0]}
+
+
+def _reconstruct(model: WorldModel, clip: Frames, trained: int, seed: int) -> Frames:
+    """In pieces of the length that the model trained on, since a posterior may need history."""
+    pieces = []
+    for start in range(0, clip[ACTION].shape[1], trained):
+        piece = {name: values[:, start : start + trained] for name, values in clip.items()}
+        pieces.append(predict(model, piece, piece[ACTION].shape[1], seed))
+    return {name: np.concatenate([piece[name] for piece in pieces], axis=1) for name in pieces[0]}
 
 
 def _samples(

@@ -30,7 +30,7 @@ def open_arena(
             f"The {name} simulator has no renderer {renderer!r}. "
             f"{suggest(renderer, benchmark.renderers)}"
         )
-    return Arena(name, benchmark, renderer, cameras)
+    return Arena(name, benchmark, renderer, cameras, data.origin.action_repeat if data else 1)
 
 
 def _check_fit(name: str, benchmark: Benchmark, data: DataRecord) -> None:

@@ -25,6 +25,7 @@ class Arena:
     benchmark: Benchmark
     renderer: str
     cameras: Mapping[str, Size]
+    action_repeat: int = 1
 
 
 class Driver:
@@ -40,12 +41,24 @@ class Driver:
         self.policy, self.scene, self.action_size = policy, scene, spec.action_size
         self.cameras = {name: size for name, size in arena.cameras.items() if name in policy.fields}
         self.simulator = arena.benchmark.simulator(scene, arena.renderer)
+        self.repeat = arena.action_repeat
+        self._held: list[Action] = []
 
     def instruct(self, text: str, task: str | None, carry: Any) -> Any:
+        self._held = []
         goal = Goal(text, task, self.scene) if self.policy.privileged else Goal(text)
         return self.policy.instruct(goal, carry)
 
     def step(self, carry: Any) -> tuple[Action, Any]:
+        """One step of the simulator. The policy is asked only when its last action has run out."""
+        if not self._held:
+            action, carry = self._ask(carry)
+            self._held = [action] * self.repeat
+        action = self._held.pop()
+        self.simulator.step(action.copy())
+        return action, carry
+
+    def _ask(self, carry: Any) -> tuple[Action, Any]:
         seen = self.simulator.observe(self.cameras)
         given, carry = self.policy.act({name: seen[name] for name in self.policy.fields}, carry)
         action = np.array(given, np.float32)
@@ -55,7 +68,6 @@ class Driver:
                 "finite numbers. Mend the policy, or if training diverged, use an earlier "
                 "--checkpoint."
             )
-        self.simulator.step(action.copy())
         return action, carry
 
 

@@ -1,77 +1,117 @@
-"""`report.html`: one self-contained page about a run."""
+"""One self-contained page about a run, or about several side by side."""
 
 import base64
 import mimetypes
-from dataclasses import dataclass
+import os
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from dreamformer.evaluation.charts import HEIGHT, WIDTH, charts
+from dreamformer.evaluation.comparison import compare
+from dreamformer.evaluation.entries import entries_of
 from dreamformer.evaluation.folder import results_of
 from dreamformer.files import replacing
 from dreamformer.run import NOUNS, RECIPE, REPORT, Run
-from dreamformer.training.metrics import Metrics, read_metrics
+from dreamformer.training.metrics import read_metrics
+from dreamformer_schemas.base import UserError
+from dreamformer_schemas.comparison import Comparison
+from dreamformer_schemas.split import Split
 
-POINTS = 200  # the most in one curve
-WIDTH, HEIGHT = 240, 90
-
-
-@dataclass(frozen=True)
-class Chart:
-    title: str
-    low: float
-    high: float
-    steps: int
-    lines: dict[str, str]  # subset -> the points of an SVG polyline
+MARK = "· DreamFormer</title>"  # by which a page is known to be one that may be replaced
 
 
 def write_report(run_path: Path | str) -> Path:
-    run = Run.open(run_path)
-    stages = [
-        {"noun": noun, "manifest": manifest, "charts": _charts(read_metrics(run.metrics(stage)))}
+    """The run's own `report.html`."""
+    return Path(report([Run.open(run_path).path]).page)
+
+
+def report(
+    sources: Sequence[Path | str],
+    out: Path | str | None = None,
+    *,
+    split: Split | str | None = None,
+    simulator: str = "calvin",
+) -> Comparison:
+    """Compare runs and `results.json` files, and write the page.
+
+    A file from CALVIN's evaluator does not say what it scored. `split` states that it was this
+    split, in `simulator`. The page of one run goes in its folder, and any other in this one.
+    """
+    paths = list({Path(source).resolve(): Path(source) for source in sources}.values())
+    if not paths:
+        raise UserError("There is nothing to report. Name a run's folder or a results.json.")
+    stated = None if split is None else Split.parse(split)
+    entries = [entry for path in paths for entry in entries_of(path, simulator, stated)]
+    scored = dict.fromkeys(entry.source for entry in entries)
+    folders = [path for path in paths if path.is_dir()]
+    names = _names(list(dict.fromkeys([*scored, *folders])))
+    own = paths == folders[:1] and out is None
+    page = paths[0] / REPORT if own else _replaceable(Path(out or REPORT))
+    comparison = Comparison(
+        tables=compare(entries, names),
+        unscored=tuple(str(path) for path in folders if path not in scored),
+        page=str(page),
+    )
+    _write(page, comparison, {path: names[path] for path in folders}, list(names.values()))
+    return comparison
+
+
+def _names(paths: Sequence[Path]) -> dict[Path, str]:
+    """As little of each path as tells it from the others."""
+    common = os.path.commonpath([path.resolve().parent for path in paths])
+    return {path: str(path.resolve().relative_to(common)) for path in paths}
+
+
+def _replaceable(page: Path) -> Path:
+    page = page / REPORT if page.is_dir() else page
+    if page.exists():
+        with page.open("rb") as file:
+            if MARK.encode() not in file.read(4096):
+                raise UserError(f"{page} is not a report, and is left as it is. Use another --out.")
+    return page
+
+
+def _write(page: Path, comparison: Comparison, folders: dict[Path, str], names: list[str]) -> None:
+    runs = [_about(path, name) for path, name in folders.items()]
+    curves = {
+        noun: charts(
+            {n: read_metrics(r["run"].metrics(stage)) for n, r in enumerate(runs) if r["run"]}
+        )
         for stage, noun in NOUNS.items()
-        if (manifest := run.stage(stage))
-    ]
+    }
     pages = Environment(
-        loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
+        loader=PackageLoader(__package__, "templates"), autoescape=True, undefined=StrictUndefined
     )
     pages.filters["inline"] = _inline
-    page = pages.get_template("report.html.jinja").render(
-        name=run.path.resolve().name,
-        run=run,
-        recipe=(run.path / RECIPE).read_text(encoding="utf-8"),
-        results=results_of(run.path),
-        dream=max(run.dreams.glob("[!.]*.png"), key=lambda p: p.stat().st_mtime, default=None),
-        stages=stages,
+    text = pages.get_template("report.html.jinja").render(
+        title=names[0] if len(names) == 1 else f"{len(names)} results side by side",
+        comparison=comparison,
+        runs=runs,
+        curves=curves,
         size=(WIDTH, HEIGHT),
     )
-    with replacing(run.path / REPORT) as scratch:
-        scratch.write_text(page, encoding="utf-8")
-    return run.path / REPORT
+    page.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(page) as scratch:
+        scratch.write_text(text, encoding="utf-8", errors="replace")
+
+
+def _about(path: Path, name: str) -> dict[str, Any]:
+    """A folder that has only scored a policy that needs no training is not a run."""
+    run = Run.open(path) if Run.exists(path) else None
+    dreams = run.dreams.glob("[!.]*.png") if run else ()
+    return {
+        "name": name,
+        "run": run,
+        "recipe": run and (path / RECIPE).read_text(encoding="utf-8"),
+        "stages": {noun: found for s, noun in NOUNS.items() if run and (found := run.stage(s))},
+        "results": results_of(path),
+        "dream": max(dreams, key=lambda picture: picture.stat().st_mtime, default=None),
+    }
 
 
 def _inline(path: Path) -> str:
     content = base64.b64encode(path.read_bytes()).decode()
     return f"data:{mimetypes.guess_type(path)[0]};base64,{content}"
-
-
-def _charts(log: list[Metrics]) -> list[Chart]:
-    names = dict.fromkeys(name for line in log for name in line if "/" not in name)
-    return [_chart(name, log) for name in names if name not in ("step", "seconds")]
-
-
-def _chart(name: str, log: list[Metrics]) -> Chart:
-    curves = {}
-    for subset, key in (("training", name), ("validation", f"validation/{name}")):
-        points = [(line["step"], line[key]) for line in log if key in line]
-        curves[subset] = points[:: len(points) // POINTS + 1]
-    values = [value for points in curves.values() for _, value in points]
-    low, high, steps = min(values), max(values), int(log[-1]["step"])
-    lines = {
-        subset: " ".join(
-            f"{WIDTH * step / steps:.1f},{HEIGHT * (high - value) / (high - low or 1):.1f}"
-            for step, value in points
-        )
-        for subset, points in curves.items()
-    }
-    return Chart(name, low, high, steps, lines)

@@ -1,7 +1,7 @@
 """From chain records to scores with 95% intervals."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import sqrt
 from statistics import NormalDist
 
@@ -12,7 +12,7 @@ from dreamformer_schemas.results import ChainRecord, EvalResult, EvalSetup, Inte
 Z = NormalDist().inv_cdf(0.975)
 
 
-def rate_interval(successes: int, total: int) -> Interval:
+def rate_interval(successes: float, total: int) -> Interval:
     """Wilson's score interval."""
     centre = (successes + Z**2 / 2) / (total + Z**2)
     half = Z * sqrt(successes * (total - successes) / total + Z**2 / 4) / (total + Z**2)
@@ -20,13 +20,13 @@ def rate_interval(successes: int, total: int) -> Interval:
     return min(rate, max(0.0, centre - half)), max(rate, min(1.0, centre + half))
 
 
-def mean_interval(scores: Sequence[int], highest: int) -> Interval:
+def mean_interval(scores: Iterable[float], highest: int) -> Interval:
     """A normal interval, with Z²/2 made-up chains at either end as in Agresti and Coull's.
 
     Without them, a few chains that all score alike would claim to know the mean exactly.
     """
     values = np.array([*scores, 0, highest])
-    weights = np.array([1.0] * len(scores) + [Z**2 / 2] * 2)
+    weights = np.array([1.0] * (len(values) - 2) + [Z**2 / 2] * 2)
     centre = float(np.average(values, weights=weights))
     half = Z * sqrt(np.average((values - centre) ** 2, weights=weights) / weights.sum())
     return max(0.0, centre - half), min(float(highest), centre + half)

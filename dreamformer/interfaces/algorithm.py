@@ -96,13 +96,21 @@ class AgentSetup:
     language: LanguageEncoder
 
 
+@dataclass(frozen=True)
+class ModelFreeSetup:
+    recipe: Recipe
+    spec: DataSpec
+    language: LanguageEncoder
+
+
 class AgentAlgorithm(Algorithm):
     """The stage that trains a policy. Built as `target(config, agent_setup)`.
 
     Its data has one more field, `CODE`: each frame as the world model's tokenizer encodes it.
+    One whose config is `model_free` gets a `ModelFreeSetup`, and the data as it is.
     """
 
-    setup: AgentSetup
+    setup: AgentSetup | ModelFreeSetup
 
     @abstractmethod
     def policy(self) -> Policy[Any]: ...

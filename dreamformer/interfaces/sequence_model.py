@@ -1,5 +1,5 @@
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,11 @@ class States:
     h: Tensor  # (B, T, h)
     z: Tensor  # (B, T, N, width)
     memory: Any = None  # what `imagine` needs to go on from any of these states
+
+    @staticmethod
+    def joined(states: Sequence["States"], memory: Any = None) -> "States":
+        h, z = [each.h for each in states], [each.z for each in states]
+        return States(torch.cat(h, dim=1), torch.cat(z, dim=1), memory)
 
     def between(self, start: int, stop: int | None = None) -> "States":
         return States(self.h[:, start:stop], self.z[:, start:stop])
@@ -43,3 +48,11 @@ class SequenceModel(nn.Module, ABC):
 
     @abstractmethod
     def losses(self, latent: Latent, actions: Tensor, step: int) -> Losses: ...
+
+    def decodable(self, states: States) -> Tensor:
+        """What the tokenizer decodes of these states, (B, T, N, width)."""
+        return states.z
+
+    def learn(self, latent: Latent, actions: Tensor, step: int) -> tuple[Latent, Losses]:
+        """Its losses, and the latent with what is `decodable` as its z."""
+        return latent, self.losses(latent, actions, step)

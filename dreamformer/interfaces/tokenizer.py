@@ -11,6 +11,8 @@ Views = dict[str, Tensor]  # camera -> (B, T, height, width, 3); a vector field 
 
 @dataclass(frozen=True)
 class Latent:
+    """Of an embedding, z is uniform numbers, from which the sequence model draws its own z."""
+
     code: Tensor  # (B, T, N, width): the encoder's output, which the latent cache keeps
     z: Tensor  # (B, T, N, width): one draw from it
 

@@ -2,8 +2,10 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import interpolate
 
 from dreamformer.nn.noise import Noise
+from dreamformer_schemas.data import Size
 
 STRAY_PIXELS = 4  # added to each colour's count, so that an odd pixel at an edge is no object
 
@@ -16,6 +18,16 @@ def to_signed(frames: Tensor) -> Tensor:
 def to_uint8(frames: Tensor) -> Tensor:
     """[-1, 1] -> uint8"""
     return ((frames.float() + 1) * 127.5).round().clamp(0, 255).to(torch.uint8)
+
+
+def resized(frames: Tensor, size: Size) -> Tensor:
+    """Real-valued (frames, height, width, 3) at another size."""
+    if frames.shape[1:3] == size:
+        return frames
+    maps: Tensor = interpolate(
+        frames.float().permute(0, 3, 1, 2), size, mode="bilinear", antialias=True
+    )
+    return maps.permute(0, 2, 3, 1)
 
 
 def random_shift(frames: Tensor, share: float, noise: Noise) -> Tensor:
@@ -32,6 +44,19 @@ def random_shift(frames: Tensor, share: float, noise: Noise) -> Tensor:
             shape[axis] = side
             frames = frames.gather(axis, source.view(shape).expand_as(frames))
     return frames
+
+
+def recolour(frames: Tensor, reach: float, noise: Noise) -> Tensor:
+    """Give each frame of uint8 (B, T, height, width, 3) a random gain and random powers.
+
+    Black and pure hues stay what they are, while a colour such as a wood's changes. The logarithm
+    of a channel's power is up to `reach`, two thirds of it shared, and of the gain half as much.
+    """
+    draws = reach * (2 * noise.uniform((*frames.shape[:2], 5, 1)) - 1)
+    gain, shared, own = draws.split([1, 1, 3], dim=2)
+    levels = torch.linspace(0, 1, 256, device=frames.device) ** ((2 * shared + own) / 3).exp()
+    tables = (255 * (gain / 2).exp() * levels).round().clamp(max=255)
+    return tables.to(torch.uint8).mT.gather(2, frames.flatten(2, 3).long()).view(frames.shape)
 
 
 def rarity_weights(frames: Tensor, power: float) -> Tensor:

@@ -42,8 +42,8 @@ class RecipeChoice:
 
 def choose_recipe(path: Path, stage: StageName, choice: RecipeChoice, has_data: bool) -> Run:
     """The run as this command would leave it. Nothing is written."""
-    if stage == "wm" and not Run.exists(path):
-        return _new_run(path, choice, has_data)
+    if not Run.exists(path) and (stage == "wm" or _is_model_free(choice)):
+        return _new_run(path, stage, choice, has_data)
     run = Run.open(path)
     named = run if choice.recipe is None else _with_recipe(run, stage, choice.recipe)
     recipe = override(named.recipe, choice.assignments(stage, [stage]))
@@ -53,6 +53,10 @@ def choose_recipe(path: Path, stage: StageName, choice: RecipeChoice, has_data: 
             if each != stage:  # its length, too, is for its own command to change
                 recipe = recipe.model_copy(update={each: getattr(run.recipe, each)})
     return Run(path, named.manifest, recipe)
+
+
+def _is_model_free(choice: RecipeChoice) -> bool:
+    return load_recipe(choice.recipe or DEFAULT_RECIPE, choice.overrides).agent.model_free
 
 
 def _with_recipe(run: Run, stage: StageName, name: str) -> Run:
@@ -80,7 +84,7 @@ def refuse_other_data(run: Run, stage: StageName, new: DataRecord) -> None:
         if own.data.scenes and not own.data.stated_scenes:  # a statement may come late, or change
             keys.add("scenes")
         old, problem = own.data, f"{run.path} was trained on other data:"
-    elif stage == "agent":
+    elif stage == "agent" and not run.recipe.agent.model_free:
         keys = {"spec", "origin"}
         old, problem = run.trained("wm").data, f"This data does not fit the model of {run.path}:"
     else:
@@ -89,21 +93,26 @@ def refuse_other_data(run: Run, stage: StageName, new: DataRecord) -> None:
     _refuse(problem, differences(before, after), "Leave out --data and --split to use the run's")
 
 
-def _new_run(path: Path, choice: RecipeChoice, has_data: bool) -> Run:
+def _new_run(path: Path, stage: StageName, choice: RecipeChoice, has_data: bool) -> Run:
     if has_data and choice.recipe is None:
         raise UserError(
             "A new run on your own --data must name its recipe: --recipe paper for the paper's "
             "model, or see `dreamformer plugins` for the others."
         )
+    refuse_occupied(path)
+    name = choice.recipe or DEFAULT_RECIPE
+    base = load_recipe(name)
+    recipe = override(base, choice.assignments(stage, ["collect", *SECTIONS]))
+    return Run(path, RunManifest(recipes=_sources(name, base)), recipe)
+
+
+def refuse_occupied(path: Path) -> None:
+    """Refuse a folder in which a new run would overwrite something."""
     taken = [name for name in (MANIFEST, RECIPE, REPORT, *SECTIONS) if (path / name).exists()]
     if taken and not _died_while_starting(path):
         raise UserError(
             f"{path} is not a run, but already holds {', '.join(taken)}. Use another --run."
         )
-    name = choice.recipe or DEFAULT_RECIPE
-    base = load_recipe(name)
-    recipe = override(base, choice.assignments("wm", ["collect", *SECTIONS]))
-    return Run(path, RunManifest(recipes=_sources(name, base)), recipe)
 
 
 def _died_while_starting(path: Path) -> bool:
@@ -120,7 +129,9 @@ def _sources(name: str, recipe: Recipe) -> dict[StageName, NamedRecipe]:
         # Without defaults, so that a release which adds a setting changes no hash.
         given = recipe.model_dump(mode="json", include=set(sections), exclude_defaults=True)
         digest = hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()
-        sources[stage] = NamedRecipe(name=Path(name).stem, digest=digest)
+        sources[stage] = NamedRecipe(
+            name="+".join(Path(each).stem for each in name.split("+")), digest=digest
+        )
     return sources
 
 

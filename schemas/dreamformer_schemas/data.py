@@ -34,6 +34,8 @@ class Origin(Schema):
     actions: Literal["achieved", "commanded"] = "commanded"
     rendered_at: dict[str, Size] = {}
     """For each camera that was resized afterwards, the size at which it was rendered."""
+    action_repeat: PositiveInt = 1
+    """The simulator's steps from one frame to the next. A policy holds each action as long."""
 
 
 class Episode(Schema):

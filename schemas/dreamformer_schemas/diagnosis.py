@@ -50,7 +50,8 @@ class SnapshotScore(Schema):
 class Diagnosis(Schema):
     held_out: bool
     """False if the data has no validation part, so that training frames stood in."""
-    world_model: WorldModelDiagnosis
+    world_model: WorldModelDiagnosis | None
+    """None for a model-free agent."""
     agent: dict[str, float]
     """The algorithm's own figures; empty if no agent has been trained."""
     snapshots: tuple[SnapshotScore, ...]

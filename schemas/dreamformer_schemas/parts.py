@@ -11,6 +11,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from dreamformer_schemas.base import Schema
+from dreamformer_schemas.comparison import PublishedScore
 from dreamformer_schemas.cost import RolloutDesign
 from dreamformer_schemas.data import DataSpec
 
@@ -28,6 +29,10 @@ class LatentSpec(Schema):
     width: PositiveInt
     classes: PositiveInt | None = None
     """Set where a token is `width / classes` categorical variables."""
+    scenery: NonNegativeInt = 0
+    """The last so many values say only how the scene looks. An agent is not shown them."""
+    embedding: bool = False
+    """Whether the code is only evidence, from which the sequence model infers z."""
 
 
 class StateSpec(Schema):
@@ -35,8 +40,12 @@ class StateSpec(Schema):
 
     h: PositiveInt
     z: PositiveInt
+    scenery: NonNegativeInt = 0
+    """As the latent's."""
     differentiable: bool
     """Whether gradients reach the actions of an imagined rollout."""
+    filtered: bool = False
+    """Whether z depends on earlier frames too."""
 
 
 class PartConfig(Schema):
@@ -102,6 +111,10 @@ class BenchmarkConfig(PartConfig):
     def quantities(self, scene: str | None) -> Quantities:
         """What `diagnose` probes for in this scene's frames."""
         return {}
+
+    def published(self) -> tuple[PublishedScore, ...]:
+        """What `report` shows beside scores from this very simulator."""
+        return ()
 
 
 class DataFormatConfig(PartConfig):
@@ -172,6 +185,11 @@ class WorldModelAlgorithmConfig(AlgorithmConfig):
 
 class AgentAlgorithmConfig(AlgorithmConfig):
     kind = "agent"
+    model_free: ClassVar[bool] = False
+    """Whether it learns from the frames themselves, with no world model."""
+
+    def check_data(self, data: DataSpec) -> None:
+        """Refuse data that it cannot learn from."""
 
     def check(self, state: StateSpec, frames: int, model: str) -> None:
         """Refuse the sequence model named `model`, trained on `frames` frames, if it is unfit."""

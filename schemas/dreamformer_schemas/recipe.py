@@ -26,6 +26,8 @@ class CollectSettings(Schema):
     episode_frames: PositiveInt
     cameras: dict[str, Size] = {}
     """The size at which to render each camera; the simulator's own where none is given."""
+    action_repeat: int = Field(1, ge=1, le=10)
+    """Not in the paper: the simulator's steps for each frame, and so for each action."""
     seed: int = Field(0, ge=0, lt=2**63)
 
 
@@ -60,4 +62,6 @@ class Recipe(Schema):
         return self.sequence_model.state(self.tokenizer.latent(data), self.wm.sequence_length)
 
     def check_agent(self, data: DataSpec) -> None:
-        self.agent.check(self.state(data), self.wm.sequence_length, self.sequence_model.name)
+        self.agent.check_data(data)
+        if not self.agent.model_free:
+            self.agent.check(self.state(data), self.wm.sequence_length, self.sequence_model.name)

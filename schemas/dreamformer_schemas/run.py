@@ -51,6 +51,8 @@ class StageManifest(Schema):
     """What those weights were trained on."""
     language_model: str | None = None
     """A hash of an agent's language model."""
+    borrowed_from: str | None = None
+    """The run from which a world model was copied."""
     parameters: int
     versions: dict[str, str]
 

@@ -44,8 +44,8 @@ def raw(pixel=7, x=0.2):
 
 @pytest.fixture
 def build(monkeypatch):
-    def build(renderer="egl", **options):
-        origin = Origin(simulator="calvin", renderer=renderer)
+    def build(renderer="egl", action_repeat=1, **options):
+        origin = Origin(simulator="calvin", renderer=renderer, action_repeat=action_repeat)
         stage = SimpleNamespace(data=SimpleNamespace(spec=CalvinTasks.spec, origin=origin))
         run = SimpleNamespace(trained=lambda _: stage, weights=lambda *_: None)
         monkeypatch.setattr(harness.Run, "open", lambda _: run)
@@ -98,3 +98,10 @@ def test_a_run_from_another_renderer_gets_a_warning(build, caplog):
 def test_a_folder_without_a_run_is_refused(tmp_path):
     with pytest.raises(UserError, match="There is no run"):
         CalvinModel(tmp_path)
+
+
+def test_an_action_is_held_as_in_the_training_data_but_not_into_another_instruction(build):
+    model = build(action_repeat=3)
+    actions = [model.step(raw(), goal) for goal in "aaaab"]
+    assert [action[1] for action in actions] == [0, 0, 0, 1, 2]
+    assert actions[0] is not actions[1]

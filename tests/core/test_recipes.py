@@ -153,3 +153,16 @@ def test_a_split_is_read_as_people_type_it(text):
 def test_an_unknown_split_lists_the_known():
     with pytest.raises(UserError, match="d-d, abc-d, abcd-d"):
         Split.parse("ab-d")
+
+
+def test_joined_recipes_apply_in_order_at_the_first_ones_size(tmp_path):
+    mine = tmp_path / "mine.toml"
+    mine.write_text('extends = "no-shift"\nat.tiny.wm.seed = 1\nat.paper.wm.seed = 2\n')
+    assert changed(load_recipe(f"tiny + {mine}")) == {"wm.shift": (0.05, 0), "wm.seed": (0, 1)}
+    assert (load_recipe(mine).wm.seed, load_recipe(f"small+{mine}").wm.seed) == (2, 0)
+    assert load_recipe("tiny+no-shift+half-shift").wm.shift == 0.025
+    (both := tmp_path / "c++.toml").write_text('extends = "tiny+mine.toml"')
+    assert load_recipe(both) == load_recipe(f"tiny+{mine}")
+    mine.write_text("at.wm = 1")
+    with pytest.raises(UserError, match=r"\[at.small.wm\]"):
+        load_recipe(mine)

@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -141,3 +142,9 @@ def test_with_many_chains_it_is_the_normal_interval():
 def test_calvins_own_results_have_our_layout():
     published = json.loads((SHARED / "real" / "results.json").read_text())["null"]
     assert CalvinScores.model_validate(published).model_dump() == published
+
+
+def test_a_held_action_counts_every_step_and_ends_with_its_instruction(arena, line_world):
+    record, actions, _ = run(replace(arena, action_repeat=2), policy := line_world.Cheat(), 1)
+    assert (record.chain.steps, len(policy.seen)) == ((3, 3, 3), 6)
+    assert actions[:, 0].tolist() == [1] * 6 + [-1] * 3

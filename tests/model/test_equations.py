@@ -15,7 +15,7 @@ from dreamformer.nn import categorical
 from dreamformer.nn.noise import WHOLE, Noise
 from dreamformer.nn.pixels import random_shift
 from dreamformer_plugins.categorical_vae.encoders import SpatialSoftmax
-from dreamformer_plugins.dream_imitation.plans import balanced_kl, contrastive_loss
+from dreamformer_plugins.dream_imitation.plans import contrastive_loss
 from dreamformer_plugins.dream_imitation.reward import lambda_returns
 
 T = torch.tensor
@@ -132,7 +132,7 @@ def test_lambda_returns():
 
 def test_the_plan_kl_sends_four_fifths_of_its_gradient_to_the_proposal():
     q, p = T([[[0.9, 0.1]]]).log().requires_grad_(), T([[[0.5, 0.5]]]).log().requires_grad_()
-    loss = balanced_kl(q, p, 0.8)
+    loss = categorical.balanced_kl(q, p, 0.8)
     loss.backward()
     assert loss.item() == approx(KL_PER_CATEGORY)
     assert p.grad.flatten().tolist() == approx([-0.8 * 0.9, -0.8 * 0.1])

@@ -1,6 +1,8 @@
 from pathlib import Path
 
+from dreamformer_plugins.calvin.published import PUBLISHED
 from dreamformer_plugins.calvin.scenes import SCENES
+from dreamformer_schemas.comparison import PublishedScore
 from dreamformer_schemas.parts import BenchmarkConfig, Quantities
 
 
@@ -24,3 +26,6 @@ class CalvinConfig(CalvinTasksConfig):
 
     root: Path | None = None
     """The `calvin` checkout, which holds `calvin_env/`; by default CALVIN_ROOT."""
+
+    def published(self) -> tuple[PublishedScore, ...]:
+        return PUBLISHED

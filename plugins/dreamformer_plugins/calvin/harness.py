@@ -41,13 +41,14 @@ class CalvinModel:
             )
         weights = opened.weights("agent", checkpoint)
         self._policy = load_policy(opened, device=device, weights=weights)
-        self._seed = seed
+        self._seed, self._repeat = seed, data.origin.action_repeat
         self.reset()
 
     def reset(self) -> None:
         """Forget everything seen so far. CALVIN's evaluator calls this before each instruction."""
         self._goal: str | None = None
         self._carry: Any = None
+        self._held: list[Action] = []
 
     def step(self, obs: Mapping[str, Any], goal: str) -> Action:
         """The next relative action, (7,), for `calvin_env`'s raw observation and a sentence."""
@@ -61,8 +62,12 @@ class CalvinModel:
             self._carry = self._policy.start(self._episode_seed(observation, goal))
         if goal != self._goal:
             self._carry, self._goal = self._policy.instruct(Goal(goal), self._carry), goal
-        action, self._carry = self._policy.act(observation, self._carry)
-        command = np.array(action, np.float32)  # a copy: commit 1431a46 scales it in place
+            self._held = []
+        if not self._held:
+            action, self._carry = self._policy.act(observation, self._carry)
+            self._held = [action] * self._repeat
+        # A copy: commit 1431a46 scales it in place.
+        command = np.array(self._held.pop(), np.float32)
         command[-1] = 1 if command[-1] > 0 else -1
         return command
 

@@ -5,7 +5,7 @@ from math import ceil
 from einops import rearrange
 from torch import Tensor, nn
 
-from dreamformer_plugins.categorical_vae.config import CategoricalVAEConfig
+from dreamformer_plugins.categorical_vae.config import ViewsConfig
 from dreamformer_plugins.categorical_vae.norms import norm
 from dreamformer_schemas.data import Size
 
@@ -15,14 +15,13 @@ LARGEST_SEED = 7  # the side of the map that the linear layer makes
 class Decoder(nn.Module):
     """Transposed convolutions that double a map's sides, as in 7, 13, 25, 50, 100, 200."""
 
-    def __init__(self, config: CategoricalVAEConfig, size: Size) -> None:
+    def __init__(self, config: ViewsConfig, latent: int, size: Size) -> None:
         super().__init__()
         self.size, self.patch = size, config.patch
         sizes = [(ceil(size[0] / config.patch), ceil(size[1] / config.patch))]
         while max(sizes[0]) > LARGEST_SEED:
             sizes.insert(0, (ceil(sizes[0][0] / 2), ceil(sizes[0][1] / 2)))
         self.seed_size, channels = sizes[0], config.decoder_channels
-        latent = config.categories * config.classes
         self.seed = nn.Linear(latent, channels * sizes[0][0] * sizes[0][1])
         self.maps = nn.Sequential()
         for to_go, (height, width) in zip(reversed(range(len(sizes) - 1)), sizes[1:], strict=True):

@@ -6,19 +6,10 @@ from math import ceil
 import torch
 from torch import Tensor, nn
 
-from dreamformer_plugins.categorical_vae.config import CategoricalVAEConfig
+from dreamformer.nn.spatial_softmax import SpatialSoftmax
+from dreamformer_plugins.categorical_vae.config import ViewsConfig
 from dreamformer_plugins.categorical_vae.norms import norm
 from dreamformer_schemas.data import Size
-
-
-class SpatialSoftmax(nn.Module):
-    """Each channel's expected position, on a grid from -1 to 1: all the x, then all the y."""
-
-    def forward(self, maps: Tensor) -> Tensor:
-        height, width = maps.shape[-2:]
-        attention = maps.float().flatten(2).softmax(-1).unflatten(-1, (height, width))
-        x, y = (torch.linspace(-1, 1, side, device=maps.device) for side in (width, height))
-        return torch.cat([(attention.sum(-2) * x).sum(-1), (attention.sum(-1) * y).sum(-1)], dim=-1)
 
 
 class Residual(nn.Module):
@@ -43,7 +34,7 @@ class Residual(nn.Module):
 class ResNet(nn.Sequential):
     """ResNet-18 under the default settings, with a spatial softmax in place of its classifier."""
 
-    def __init__(self, config: CategoricalVAEConfig, size: Size) -> None:
+    def __init__(self, config: ViewsConfig, size: Size) -> None:
         first = config.channels[0]
         super().__init__(
             nn.Conv2d(3, first, 7, 2, 3, bias=False),
@@ -60,7 +51,7 @@ class ResNet(nn.Sequential):
 
 
 class ShallowCNN(nn.Sequential):
-    def __init__(self, config: CategoricalVAEConfig, size: Size) -> None:
+    def __init__(self, config: ViewsConfig, size: Size) -> None:
         super().__init__()
         height, width = size
         for layer, (inputs, outputs) in enumerate(pairwise((3, *config.channels))):

@@ -14,13 +14,12 @@ from dreamformer.interfaces.losses import Losses
 from dreamformer.interfaces.reward import Reward
 from dreamformer.interfaces.sequence_model import States
 from dreamformer.interfaces.tokenizer import Latent
-from dreamformer.nn import categorical
+from dreamformer.nn.mlp import GatedMLP
 from dreamformer.nn.noise import Noise
 from dreamformer_plugins.dream_imitation.agent import Agent
 from dreamformer_plugins.dream_imitation.config import ActorCriticConfig
-from dreamformer_plugins.dream_imitation.demonstrations import Demonstrations
+from dreamformer_plugins.dream_imitation.demonstrations import Demonstrations, mean_of_real_steps
 from dreamformer_plugins.dream_imitation.diagnostics import diagnose
-from dreamformer_plugins.dream_imitation.plans import balanced_kl, contrastive_loss
 from dreamformer_plugins.dream_imitation.policy import AgentPolicy
 from dreamformer_plugins.dream_imitation.reward import lambda_returns
 from dreamformer_schemas.data import ACTION, Subset
@@ -28,6 +27,7 @@ from dreamformer_schemas.data import ACTION, Subset
 
 class ActorCritic(AgentAlgorithm):
     model: Agent
+    setup: AgentSetup
 
     def __init__(self, config: ActorCriticConfig, setup: AgentSetup) -> None:
         super().__init__()
@@ -41,31 +41,19 @@ class ActorCritic(AgentAlgorithm):
         config, agent = self.config, self.model
         observed, context = self.observe(batch, step.noise)
         expert = agent.see(observed.between(context))
-        codes = agent.state_code(expert)
-        spoken = agent.language_goal(batch["sentence"])
-        goal = torch.where(batch["has_sentence"][:, None], spoken, agent.visual_goal(codes[:, -1]))
-
-        summary = agent.plans.summarise(codes)
-        recognised, proposed = (
-            agent.plans.recognise(summary),
-            agent.plans.propose(codes[:, 0], goal),
-        )
-        condition = torch.cat([goal, categorical.sample(recognised, step.noise)], dim=-1)
-        pairs = step.whole("pairs", agent.alignment(summary, spoken))
-        aligned, scale = step.whole("aligned", batch["aligned"]), agent.alignment.log_scale.exp()
-        terms = {
-            "plan_kl": balanced_kl(recognised, proposed, config.plan.kl_balance),
-            "contrastive": contrastive_loss(pairs, aligned, scale),
-        }
-        total = config.plan.kl_weight * terms["plan_kl"]
-        total = total + config.contrastive_weight * terms["contrastive"]
-
+        condition, (total, terms) = agent.recognised(agent.state_code(expert), batch, step)
+        if isinstance(agent.actor, GatedMLP):
+            terms["attention"] = agent.actor.openings(condition).mean()
+            total = total + config.attention_cost * terms["attention"]
         if config.return_weight and step.done >= config.warm_start:
             terms |= self.imagine(observed, context, condition, step.noise)
             total = total - config.return_weight * terms["return"] + terms["critic"]  # Eq. 9, 8
         if config.cloning_weight:
             terms["cloning"] = self.clone(expert, condition, batch)
             total = total + config.cloning_weight * terms["cloning"]
+        if config.imagined_cloning_weight and step.done >= config.warm_start:
+            error = self.clone_in_dreams(observed, context, condition, batch, step.noise)
+            terms["imagined_cloning"], total = error, total + config.imagined_cloning_weight * error
         return Losses(total, terms)
 
     @torch.no_grad()
@@ -114,19 +102,22 @@ class ActorCritic(AgentAlgorithm):
         mean, _ = agent.gaussian(expert[:, :-1], agent.actor.project(condition))
         errors = (mean.tanh() - actions).abs()
         errors = torch.where(agent.binary, softplus(-2 * mean * actions), errors).mean(-1)
-        return self.mean_of_real_steps(errors, batch)
+        return mean_of_real_steps(errors, batch)
 
-    @staticmethod
-    def mean_of_real_steps(errors: Tensor, batch: Batch) -> Tensor:
-        real = torch.arange(errors.shape[1], device=errors.device) < batch["length"][:, None] - 1
-        return ((errors * real).sum(1) / real.sum(1)).mean()
+    def clone_in_dreams(
+        self, observed: States, context: int, condition: Tensor, batch: Batch, noise: Noise
+    ) -> Tensor:
+        """Table III's ablation: the squared error to the expert's actions, in imagined states."""
+        agent, projected = self.model, self.model.actor.project(condition)
+        with torch.no_grad():
+            states = agent.see(self.roll_out(observed, context, projected, noise))
+        errors = agent.act(states[:, :-1], projected, noise) - batch[ACTION][:, context:]
+        return mean_of_real_steps(errors.square().mean(-1), batch)
 
     def share(self, batch: Batch, step: Step) -> Batch:
         agent = self.model
         observed, context = self.observe(batch, step.noise)
-        summary = agent.plans.summarise(agent.state_code(agent.see(observed.between(context))))
-        pairs = agent.alignment(summary, agent.language_goal(batch["sentence"]))
-        return {"pairs": pairs, "aligned": batch["aligned"]}
+        return agent.pairs(agent.state_code(agent.see(observed.between(context))), batch)
 
     def after_update(self, updates: int) -> None:
         if updates % self.config.target_interval == 0:
@@ -149,7 +140,8 @@ class ActorCritic(AgentAlgorithm):
         }
 
     def sampler(self, data: DataSource, subset: Subset) -> Sampler:
-        return Demonstrations(self.config, data, subset, self.setup.language)
+        context = self.config.context, self.config.short_context_share
+        return Demonstrations(self.config, data, subset, self.setup.language, [CODE], *context)
 
     def diagnose(self, batch: Batch, step: Step) -> dict[str, Tensor]:
         return diagnose(self, batch, step.noise)

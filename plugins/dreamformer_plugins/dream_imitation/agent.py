@@ -1,19 +1,16 @@
 """The agent's networks (Fig. 2): goal and plan modules, the actor and the critic."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from dreamformer.interfaces.sequence_model import States
-from dreamformer.nn.mlp import ConditionedMLP, ModulatedMLP, relu_mlp
+from dreamformer.nn.mlp import ConditionedMLP, GatedMLP, ModulatedMLP, normed_mlp
 from dreamformer.nn.noise import Noise
 from dreamformer_plugins.dream_imitation.config import ActorCriticConfig
-from dreamformer_plugins.dream_imitation.plans import Alignment, Plans
+from dreamformer_plugins.dream_imitation.goals import Goals
+from dreamformer_plugins.dream_imitation.plans import Plans
 from dreamformer_schemas.data import DataSpec
 from dreamformer_schemas.parts import StateSpec
-
-
-def _encoder(*widths: int) -> nn.Sequential:
-    return nn.Sequential(relu_mlp(*widths), nn.LayerNorm(widths[-1]))
 
 
 class Critic(ConditionedMLP):
@@ -26,7 +23,7 @@ class Critic(ConditionedMLP):
         return values.squeeze(-1)
 
 
-class Agent(nn.Module):
+class Agent(Goals):
     """Actor and critic see the plan as well as the goal, as in Fig. 2; Eq. 7 leaves it out."""
 
     binary: Tensor
@@ -34,26 +31,23 @@ class Agent(nn.Module):
     def __init__(
         self, config: ActorCriticConfig, shape: StateSpec, language: int, spec: DataSpec
     ) -> None:
-        super().__init__()
-        self.log_std, self.sees_h = config.log_std, config.sees == "both"
-        state = shape.h * self.sees_h + shape.z
-        hidden = [config.goal_encoder.width] * config.goal_encoder.depth
-        self.state_code = _encoder(state, config.state_features, config.state_code)
-        self.visual_goal = _encoder(config.state_code, *hidden, config.goal_size)
-        self.language_goal = _encoder(language, *hidden, config.goal_size)
-        self.plans = Plans(config)
-        self.alignment = Alignment(config)
-        condition = config.goal_size + config.plan.categories * config.plan.classes
+        sees_h = config.sees == "both"
+        state = shape.h * sees_h + shape.z - shape.scenery
+        state_code = normed_mlp(state, config.state_features, config.state_code)
+        super().__init__(config, state_code, language, Plans)
+        self.log_std, self.sees_h, self.width = config.log_std, sees_h, state
+        condition = self.condition_size
         actor, critic = config.actor, config.critic
         network = ModulatedMLP if config.modulated else ConditionedMLP
-        self.actor = network(state, condition, actor.width, actor.depth, 2 * spec.action_size)
+        layers = network(state, condition, actor.width, actor.depth, 2 * spec.action_size)
+        self.actor = GatedMLP(layers, state, condition) if config.attention_cost else layers
         self.critic = Critic(state, condition, critic.width, critic.depth)
         binary = [index in spec.binary_actions for index in range(spec.action_size)]
         self.register_buffer("binary", torch.tensor(binary), persistent=False)
 
     def see(self, states: States) -> Tensor:
         """(B, T, state)"""
-        return states.features() if self.sees_h else states.z.flatten(2)
+        return (states.features() if self.sees_h else states.z.flatten(2))[..., : self.width]
 
     def gaussian(self, states: Tensor, projected: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and the standard deviation (B, T, A) of an action before its tanh."""

@@ -70,35 +70,61 @@ class InferenceSettings(Schema):
     """Keep the context from one instruction to the next. CALVIN's protocol does not."""
 
 
-class ActorCriticConfig(AgentAlgorithmConfig):
-    """A latent-plan actor and a lambda-return critic, trained through the frozen dynamics."""
+class GoalsConfig(AgentAlgorithmConfig):
+    """Expert windows, and the goal, plan and contrastive modules that learn from them."""
 
     adjustable = AgentAlgorithmConfig.adjustable | {"inference"}
 
     steps: NonNegativeInt = 200_000
     batch_size: Width = 512
     horizon: int = Field(32, ge=2)
-    """H: the states of a rollout, the first of which is the expert's."""
+    """H: the frames of a window, and the states of a rollout from its first."""
     shortest_window: int = Field(20, ge=2)
     """An expert window has between this many and H frames, and is padded to H."""
-    context: NonNegativeInt = 16
-    """C: the real steps before a rollout, and before each action at inference."""
-    short_context_share: Probability = 0.5
-    """The share of batches with a shorter context, as the agent has after each reset."""
     language_share: float = Field(0.5, gt=0, le=1)
     """The share of windows whose goal is a sentence; for the rest it is their last state."""
-
-    sees: Literal["both", "z"] = "both"
-    """The part of s = {h, z} that the agent is given. From h it can copy its last action."""
-    state_features: Width = 1024
     state_code: Width = 128
     """The width to which a state is reduced for the goal and plan modules."""
     goal_size: Width = 32
     goal_encoder: Layers = Layers(width=2048, depth=2)
     plan: PlanSettings = PlanSettings()
+    contrastive_weight: NonNegativeFloat = 3
+    """alpha_2."""
+    contrastive_starts: PositiveInt = 8
+    """The contrastive loss uses the windows that begin at a label's last so many positions."""
+
+    @model_validator(mode="after")
+    def _windows_fit(self) -> Self:
+        if self.shortest_window > self.horizon:
+            raise ValueError(
+                f"shortest_window = {self.shortest_window} exceeds horizon = {self.horizon}; "
+                "lower it too"
+            )
+        if self.state_code % self.plan.heads:
+            raise ValueError(
+                f"plan.heads = {self.plan.heads} does not divide state_code = {self.state_code}; "
+                f"make state_code a multiple of {self.plan.heads}"
+            )
+        return self
+
+
+class ActorCriticConfig(GoalsConfig):
+    """A latent-plan actor and a lambda-return critic, trained through the frozen dynamics."""
+
+    context: NonNegativeInt = 16
+    """C: the real steps before a rollout, and before each action at inference."""
+    short_context_share: Probability = 0.5
+    """The share of batches with a shorter context, as the agent has after each reset."""
+
+    sees: Literal["both", "z"] = "both"
+    """The part of s = {h, z} that the agent is given. From h it can copy its last action."""
+    state_features: Width = 1024
     actor: Layers = Layers(width=256, depth=8)
     modulated: bool = False
     """Not in the paper: goal and plan scale and shift each of the actor's layers (FiLM)."""
+    attention_cost: NonNegativeFloat = 0
+    """Not in the paper: goal and plan choose which of the state's values the actor sees, and pay
+    this for all of them. It then cannot lean on what merely goes along with a task in training."""
     critic: Layers = Layers(width=1024, depth=8)
     log_std: tuple[float, float] = (-5, 2)
     """The range of the actor's log standard deviation."""
@@ -108,12 +134,10 @@ class ActorCriticConfig(AgentAlgorithmConfig):
     discount: Probability = 0.995
     td_lambda: Probability = 0.95
     return_weight: NonNegativeFloat = 1
-    contrastive_weight: NonNegativeFloat = 3
-    """alpha_2."""
-    contrastive_starts: PositiveInt = 8
-    """The contrastive loss uses the windows that begin at a label's last so many positions."""
     cloning_weight: NonNegativeFloat = 0
     """Not in the paper: a cloning loss on the expert's own states."""
+    imagined_cloning_weight: NonNegativeFloat = 0
+    """Table III's "w/o Dream Imitation": the squared error of actions in imagined states."""
     warm_start: float = Field(0, ge=0, lt=1)
     """Not in the paper: the first share of the stage, in which only cloning trains the actor."""
     actor_learning_rate: PositiveFloat = 2e-4
@@ -127,16 +151,6 @@ class ActorCriticConfig(AgentAlgorithmConfig):
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
-        if self.shortest_window > self.horizon:
-            raise ValueError(
-                f"shortest_window = {self.shortest_window} exceeds horizon = {self.horizon}; "
-                "lower it too"
-            )
-        if self.state_code % self.plan.heads:
-            raise ValueError(
-                f"plan.heads = {self.plan.heads} does not divide state_code = {self.state_code}; "
-                f"make state_code a multiple of {self.plan.heads}"
-            )
         if self.warm_start and not self.cloning_weight:
             raise ValueError("warm_start needs a cloning_weight above 0")
         if self.log_std[0] > self.log_std[1]:

@@ -9,6 +9,7 @@ from dreamformer.interfaces.algorithm import Batch
 from dreamformer.interfaces.sequence_model import States
 from dreamformer.nn import categorical
 from dreamformer.nn.noise import Noise
+from dreamformer_plugins.dream_imitation.demonstrations import mean_of_real_steps
 from dreamformer_schemas.data import ACTION
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ def diagnose(stage: "ActorCritic", batch: Batch, noise: Noise) -> dict[str, Tens
 
     def action_error(plan: Tensor) -> Tensor:
         ours = agent.act(agent.see(expert)[:, :-1], given(plan), None)
-        return stage.mean_of_real_steps((ours - actions[:, context:]).abs().mean(-1), batch)
+        return mean_of_real_steps((ours - actions[:, context:]).abs().mean(-1), batch)
 
     def replay(steps: Tensor) -> States:
         dynamics = stage.setup.world_model.dynamics

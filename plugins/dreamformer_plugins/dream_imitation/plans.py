@@ -1,5 +1,6 @@
 """The latent plan module, and the contrastive loss that ties its windows to language."""
 
+from abc import ABC, abstractmethod
 from math import log
 
 import torch
@@ -8,19 +9,44 @@ from torch.nn.functional import normalize
 
 from dreamformer.nn import categorical
 from dreamformer.nn.mlp import relu_mlp
-from dreamformer_plugins.dream_imitation.config import ActorCriticConfig
+from dreamformer.nn.noise import Noise
+from dreamformer_plugins.dream_imitation.config import GoalsConfig
 
 CONTRASTIVE_HIDDEN, CONTRASTIVE_SIZE = 128, 32
 
 
-class Plans(nn.Module):
+class Planner(nn.Module, ABC):
+    """Two distributions over plans: one that has seen a whole window, and one that has not."""
+
+    size: int
+
+    @abstractmethod
+    def propose(self, code: Tensor, goal: Tensor) -> Tensor:
+        """From the current state's code (B, code) and the goal (B, goal)."""
+
+    @abstractmethod
+    def summarise(self, codes: Tensor) -> Tensor:
+        """A whole window (B, H, code) -> (B, features)"""
+
+    @abstractmethod
+    def recognise(self, summary: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def draw(self, plans: Tensor, noise: Noise) -> Tensor:
+        """(B, size), with gradients."""
+
+    @abstractmethod
+    def kl(self, recognised: Tensor, proposed: Tensor) -> Tensor: ...
+
+
+class Plans(Planner):
     """Plans are log-probabilities (B, categories, classes)."""
 
-    def __init__(self, config: ActorCriticConfig) -> None:
+    def __init__(self, config: GoalsConfig) -> None:
         super().__init__()
         self.settings = plan = config.plan
         code, size = config.state_code, plan.categories * plan.classes
-        hidden = [plan.proposer.width] * plan.proposer.depth
+        self.size, hidden = size, [plan.proposer.width] * plan.proposer.depth
         self.proposer = relu_mlp(code + config.goal_size, *hidden, size)
         self.positions = nn.Parameter(0.02 * torch.randn(config.horizon, code))
         layer = (code, plan.heads, plan.feed_forward, plan.dropout)
@@ -31,28 +57,25 @@ class Plans(nn.Module):
         self.recogniser = nn.Linear(plan.features, size)
 
     def propose(self, code: Tensor, goal: Tensor) -> Tensor:
-        """From the current state's code (B, code) and the goal (B, goal)."""
         logits = self.proposer(torch.cat([code, goal], dim=-1))
         return categorical.log_probabilities(logits, self.settings.classes)
 
     def summarise(self, codes: Tensor) -> Tensor:
-        """A whole window (B, H, code) -> (B, features)"""
         summary: Tensor = self.summary(self.transformer(codes + self.positions).mean(1))
         return summary
 
     def recognise(self, summary: Tensor) -> Tensor:
         return categorical.log_probabilities(self.recogniser(summary), self.settings.classes)
 
+    def draw(self, plans: Tensor, noise: Noise) -> Tensor:
+        return categorical.sample(plans, noise)
 
-def balanced_kl(recognised: Tensor, proposed: Tensor, balance: float) -> Tensor:
-    """KL[recognised || proposed], a share `balance` of whose gradient moves the proposal."""
-    to_proposer = categorical.kl(recognised.detach(), proposed).mean()
-    to_recogniser = categorical.kl(recognised, proposed.detach()).mean()
-    return balance * to_proposer + (1 - balance) * to_recogniser
+    def kl(self, recognised: Tensor, proposed: Tensor) -> Tensor:
+        return categorical.balanced_kl(recognised, proposed, self.settings.kl_balance)
 
 
 class Alignment(nn.Module):
-    def __init__(self, config: ActorCriticConfig) -> None:
+    def __init__(self, config: GoalsConfig) -> None:
         super().__init__()
         self.windows = relu_mlp(config.plan.features, CONTRASTIVE_HIDDEN, CONTRASTIVE_SIZE)
         self.sentences = relu_mlp(config.goal_size, CONTRASTIVE_HIDDEN, CONTRASTIVE_SIZE)

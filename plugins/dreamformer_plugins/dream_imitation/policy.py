@@ -4,16 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from dreamformer.images import resize
 from dreamformer.interfaces.algorithm import AgentSetup
 from dreamformer.interfaces.policy import Action, Goal, Observation, Policy
 from dreamformer.interfaces.tokenizer import Latent
-from dreamformer.nn import categorical
 from dreamformer.nn.noise import JoinedNoise, Noise
+from dreamformer.nn.observations import as_views
 from dreamformer_plugins.dream_imitation.agent import Agent
 from dreamformer_plugins.dream_imitation.config import ActorCriticConfig
 from dreamformer_schemas.base import UserError
@@ -48,6 +46,7 @@ class AgentPolicy(Policy[Carry]):
         self.config, self.agent, self.setup = config, agent, setup
         self.fields = setup.recipe.tokenizer.fields(setup.spec)
         self.keeps_history = config.inference.keep_history
+        self.needs_history = agent.sees_h or setup.recipe.state(setup.spec).filtered
         self.device = agent.binary.device
 
     def start(self, seed: int) -> Carry:
@@ -68,7 +67,8 @@ class AgentPolicy(Policy[Carry]):
     ) -> list[tuple[Action, Carry]]:
         tokenizer, context = self.setup.world_model.tokenizer, self.config.context
         noise = JoinedNoise([carry.noise for carry in carries], self.device)
-        now = tokenizer.sample(tokenizer.encode(self._views(observations)), noise)
+        views = as_views(observations, self.fields, self.setup.spec, self.device)
+        now = tokenizer.sample(tokenizer.encode(views), noise)
         states = self._states(now, carries)
         plans = [self._plan(state, carry) for state, carry in zip(states, carries, strict=True)]
         settings = self.config.inference
@@ -85,18 +85,10 @@ class AgentPolicy(Policy[Carry]):
             following.append(replace(carry, history=history, projected=plan, steps=carry.steps + 1))
         return list(zip(actions.cpu().numpy().copy(), following, strict=True))
 
-    def _views(self, observations: Sequence[Observation]) -> dict[str, Tensor]:
-        views = {}
-        for name in self.fields:
-            given, size = [seen[name] for seen in observations], self.setup.spec.cameras.get(name)
-            frames = np.stack([resize(x, size) if size else x.astype(np.float32) for x in given])
-            views[name] = torch.from_numpy(frames).to(self.device).unsqueeze(1)
-        return views
-
     def _states(self, now: Latent, carries: Sequence[Carry]) -> Tensor:
         """(B, 1, state). Rows whose histories are equally long share a pass."""
-        if not self.agent.sees_h:
-            return now.z.flatten(2)
+        if not self.needs_history:
+            return now.z.flatten(2)[..., : self.agent.width]
         lengths = [len(carry.history) for carry in carries]
         states: dict[int, Tensor] = {}
         order = sorted(range(len(carries)), key=lengths.__getitem__)
@@ -111,7 +103,7 @@ class AgentPolicy(Policy[Carry]):
                 for name in ("code", "z", "action")
             )
             observed = self.setup.world_model.dynamics.observe(Latent(code, z), actions[:, :-1])
-            states |= zip(rows, observed.between(length).features(), strict=True)
+            states |= zip(rows, self.agent.see(observed.between(length)), strict=True)
         return torch.stack([states[row] for row in range(len(carries))])
 
     def _plan(self, state: Tensor, carry: Carry) -> Tensor:
@@ -119,6 +111,5 @@ class AgentPolicy(Policy[Carry]):
             raise UserError("The policy has no instruction. Call `instruct` before `act`.")
         if carry.projected is not None and carry.steps % self.config.inference.replan_every:
             return carry.projected
-        proposed = self.agent.plans.propose(self.agent.state_code(state), carry.goal)
-        plan = categorical.sample(proposed, JoinedNoise([carry.noise], self.device))
-        return self.agent.actor.project(torch.cat([carry.goal, plan], dim=-1))
+        agent, noise = self.agent, JoinedNoise([carry.noise], self.device)
+        return agent.actor.project(agent.proposed(agent.state_code(state), carry.goal, noise))

@@ -86,7 +86,7 @@ class Backbone(SequenceModel):
             h = self.norm(x)
             states.append(States(h, self.draw(prior(self, h), states[-1].z, noise)))
             position += 1
-        return States(torch.cat([s.h for s in states], 1), torch.cat([s.z for s in states], 1))
+        return States.joined(states)
 
     def _attend_causally(self, tokens: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The outputs (B, T, width), and each layer's keys and values."""

@@ -40,12 +40,13 @@ class BackboneConfig(SequenceModelConfig):
 
     def _state(self, latent: LatentSpec, needed: str) -> StateSpec:
         given = "categorical" if latent.classes else "continuous"
+        given = "embedding" if latent.embedding else given
         if (latent.tokens, given) != (1, needed):
             raise UserError(
                 f"{self.name} needs one {needed} token for each frame, and the tokenizer gives "
                 f"{latent.tokens} {given}. Choose another tokenizer.name or sequence_model.name."
             )
-        return StateSpec(h=self.width, z=latent.width, differentiable=True)
+        return StateSpec(h=self.width, z=latent.width, scenery=latent.scenery, differentiable=True)
 
 
 class ContinuousGPTConfig(BackboneConfig):

@@ -23,6 +23,9 @@ class KeypointsConfig(TokenizerConfig):
     """The weight of the points' movement between frames, beside the summed squared error."""
     proprioception: dict[str, tuple[NonNegativeInt, ...]] = {}
     """Vector fields, and the entries of each, that join the latent."""
+    scenery: str = ""
+    """A fixed camera, from whose mean colour the painter chooses its backdrop. The points then
+    need not say which scene it is, and an agent cannot learn each scene by heart from them."""
 
     def fields(self, data: DataSpec) -> tuple[str, ...]:
         return (*sorted(data.cameras), *sorted(self.proprioception))
@@ -44,6 +47,12 @@ class KeypointsConfig(TokenizerConfig):
                     f"data's vector fields are: {has or 'none'}. Name one of those, or add --set "
                     "'tokenizer.proprioception={}'."
                 )
+        if self.scenery and self.scenery not in data.cameras:
+            raise UserError(
+                f"tokenizer.scenery names the camera {self.scenery}, but the data's are: "
+                f"{', '.join(data.cameras)}. Name a fixed one, or add --set tokenizer.scenery=."
+            )
         sensed = sum(len(entries) for entries in self.proprioception.values())
         seen = len(data.cameras) * self.points * (2 + self.values)
-        return LatentSpec(tokens=1, width=seen + sensed)
+        scenery = 3 if self.scenery else 0
+        return LatentSpec(tokens=1, width=seen + sensed + scenery, scenery=scenery)

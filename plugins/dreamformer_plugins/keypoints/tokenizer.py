@@ -5,13 +5,16 @@ from torch import Tensor, nn
 
 from dreamformer.interfaces.losses import Losses
 from dreamformer.interfaces.tokenizer import Latent, Tokenizer, Views
+from dreamformer.nn.mlp import relu_mlp
 from dreamformer.nn.noise import Noise
 from dreamformer.nn.pixels import rarity_weights, to_signed
 from dreamformer_plugins.keypoints.config import KeypointsConfig
-from dreamformer_plugins.keypoints.view import View
+from dreamformer_plugins.keypoints.view import BACKDROPS, View
 from dreamformer_schemas.data import DataSpec
 
 LEAST_SPREAD = 0.01  # so that a value that never moves is not magnified
+HAZE = 0.02  # on the mean colour while it learns, so that it tells of nothing that moves
+CONTRAST = 8  # scenes differ little in their mean colour
 
 
 class Keypoints(Tokenizer):
@@ -23,7 +26,10 @@ class Keypoints(Tokenizer):
         self.config, self.cameras = config, sorted(data.cameras)
         self.views = [View(config, data.cameras[name]) for name in self.cameras]
         self.layers = nn.ModuleList(self.views)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.blend = relu_mlp(3, 32, BACKDROPS) if config.scenery else None
+        for view in self.views:
+            for layers in (view.features, view.heat, view.painter):
+                layers.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.register_buffer("mean", torch.zeros(config.latent(data).width))
         self.register_buffer("spread", torch.ones_like(self.mean))
 
@@ -37,23 +43,25 @@ class Keypoints(Tokenizer):
         return Latent(code, code + self.config.noise / self.spread * noise.normal(code.shape))
 
     def decode(self, z: Tensor) -> Views:
-        shape = (len(self.views), self.config.points, 2 + self.config.values)
         measured = z.flatten(0, 2) * self.spread + self.mean
-        points = measured[:, : shape[0] * shape[1] * shape[2]].unflatten(1, shape).unbind(1)
-        return {
-            name: view.paint(its).unflatten(0, z.shape[:2])
-            for name, view, its in zip(self.cameras, self.views, points, strict=True)
-        }
+        painted = self._paint(measured, measured[:, -3:])
+        return {name: frames.unflatten(0, z.shape[:2]) for name, frames in painted.items()}
 
     def losses(self, views: Views, latent: Latent) -> Losses:
         # Only a sequence's first frame is painted: its neighbours would teach little more.
-        config, painted, errors, usual = self.config, self.decode(latent.z[:, :1]), [], []
+        config, errors, usual = self.config, [], []
+        measured = latent.z[:, 0, 0] * self.spread + self.mean
+        colour = measured[:, -3:]
+        if config.scenery:  # from the frame itself, which the encoder may have seen recoloured
+            haze = (latent.z - latent.code)[:, 0, 0, -3:] * self.spread[-3:] * HAZE / config.noise
+            colour = _mean_colour(views[config.scenery][:, 0]) + haze
+        painted = self._paint(measured, colour)
         for name, view in zip(self.cameras, self.views, strict=True):
             frames, weights = (
                 to_signed(views[name][:, 0]),
                 rarity_weights(views[name][:, 0], config.rarity),
             )
-            errors.append(((painted[name][:, 0] - frames).square() * weights).sum())
+            errors.append(((painted[name] - frames).square() * weights).sum())
             usual.append(view.usual_loss(frames))
         reconstruction = torch.stack(errors).sum() / len(latent.z)
         movement = (latent.code.diff(dim=1) * self.spread).abs().sum(-1).mean()
@@ -66,6 +74,15 @@ class Keypoints(Tokenizer):
         self.mean.copy_(mean)
         self.spread.copy_(spread + LEAST_SPREAD)
 
+    def _paint(self, measured: Tensor, colour: Tensor) -> Views:
+        shape = (len(self.views), self.config.points, 2 + self.config.values)
+        points = measured[:, : shape[0] * shape[1] * shape[2]].unflatten(1, shape).unbind(1)
+        blend = self.blend(CONTRAST * colour).softmax(-1) if self.blend else None
+        return {
+            name: view.paint(its, blend)
+            for name, view, its in zip(self.cameras, self.views, points, strict=True)
+        }
+
     def _measure(self, views: Views) -> Tensor:
         seen = [
             view.find(to_signed(views[name].flatten(0, 1))).view(*views[name].shape[:2], -1)
@@ -73,4 +90,9 @@ class Keypoints(Tokenizer):
         ]
         entries = sorted(self.config.proprioception.items())
         sensed = [views[name][..., i : i + 1] for name, kept in entries for i in kept]
-        return torch.cat([*seen, *sensed], dim=-1)
+        scenery = [_mean_colour(views[self.config.scenery])] if self.config.scenery else []
+        return torch.cat([*seen, *sensed, *scenery], dim=-1)
+
+
+def _mean_colour(frames: Tensor) -> Tensor:
+    return to_signed(frames[..., ::2, ::2, :]).mean((-3, -2))

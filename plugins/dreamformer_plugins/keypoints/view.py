@@ -13,6 +13,16 @@ from dreamformer_schemas.data import Size
 SHARPNESS = 4  # of the spatial softmax, so that points settle on objects early
 BLOB = 1.2  # cells: the first standard deviation of a painted point
 PACE = 3  # parameters that have far to go are scaled by this, and so learn as much faster
+BACKDROPS = 6
+
+
+class Scenery(nn.Module):
+    """What the painter adds for each kind of scene: to its maps, and to the picture itself."""
+
+    def __init__(self, config: KeypointsConfig, size: Size, cells: int) -> None:
+        super().__init__()
+        self.maps = nn.Parameter(torch.zeros(BACKDROPS, cells, config.channels))
+        self.pictures = nn.Parameter(torch.zeros(BACKDROPS, *size, 3))
 
 
 class View(nn.Module):
@@ -43,6 +53,7 @@ class View(nn.Module):
         self.log_width = nn.Parameter(torch.zeros(points, 1))
         self.palette = nn.Parameter(torch.randn(points, config.values + 1, channels) / 2)
         self.backdrop = nn.Parameter(torch.zeros(height * width, channels))
+        self.scenery = Scenery(config, size, height * width) if config.scenery else None
         self.painter = nn.Sequential(
             nn.ReLU(),
             nn.Conv2d(channels, 2 * channels, 3, 1, 1),
@@ -64,8 +75,8 @@ class View(nn.Module):
             positions = attention @ torch.cartesian_prod(self.rows, self.columns)
         return torch.cat([positions, values], dim=-1)
 
-    def paint(self, points: Tensor) -> Tensor:
-        """points -> (frames, height, width, 3)"""
+    def paint(self, points: Tensor, blend: Tensor | None) -> Tensor:
+        """points, and shares (frames, BACKDROPS) -> (frames, height, width, 3)"""
         down, across = (
             self._blob(points[..., :1], self.rows),
             self._blob(points[..., 1:2], self.columns),
@@ -75,9 +86,13 @@ class View(nn.Module):
         )
         blobs = down.to(colours.dtype)[..., None] * across.to(colours.dtype)[..., None, :]
         maps = blobs.flatten(2).mT @ colours + PACE * self.backdrop.to(colours.dtype)
+        usual = self.usual.detach()
+        if self.scenery and blend is not None:
+            maps = maps + PACE * einsum(blend, self.scenery.maps, "n s, s p c -> n p c")
+            usual = usual + einsum(blend, self.scenery.pictures, "n s, s h w c -> n h w c")
         patches = self.painter(rearrange(maps, "n (h w) c -> n c h w", h=len(self.rows)))
         image: Tensor = rearrange(patches, "n (p q c) h w -> n (h p) (w q) c", p=self.patch, c=3)
-        return image[:, : self.size[0], : self.size[1]] + PACE * self.usual.detach()
+        return image[:, : self.size[0], : self.size[1]] + PACE * usual
 
     def usual_loss(self, frames: Tensor) -> Tensor:
         """Draws `usual` to the mean frame. Points are then spent only on what changes."""

@@ -12,9 +12,10 @@ from dreamformer.interfaces.algorithm import Algorithm, Batch, Phase, Sampler, S
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.interfaces.losses import Losses
 from dreamformer.nn.noise import Shard
-from dreamformer.nn.pixels import random_shift
+from dreamformer.nn.pixels import random_shift, recolour
 from dreamformer.world_model import WorldModel
 from dreamformer_plugins.world_model.config import WorldModelLearningConfig
+from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import ACTION, DataSpec, Subset
 from dreamformer_schemas.recipe import Recipe
 
@@ -26,6 +27,11 @@ class WorldModelLearning(Algorithm):
         super().__init__()
         self.config, self.cameras = config, sorted(spec.cameras)
         self.fields = recipe.tokenizer.fields(spec)
+        if config.tokenizer_first and recipe.tokenizer.latent(spec).embedding:
+            raise UserError(
+                f"{recipe.tokenizer.name} cannot learn without its sequence model. Add --set "
+                "wm.tokenizer_first=0."
+            )
         self.model = WorldModel(recipe, spec)
 
     def forward(self, batch: Batch, step: Step) -> Losses:
@@ -36,11 +42,14 @@ class WorldModelLearning(Algorithm):
         shift = self.config.shift if self.training else 0
         views = {name: batch[name] for name in self.fields}
         views |= {name: random_shift(batch[name], shift, step.noise) for name in self.cameras}
-        latent = tokenizer.sample(tokenizer.encode(views), step.noise)
-        frames = tokenizer.losses(views, latent)
+        seen = dict(views)
+        if self.training and (reach := self.config.recolour):
+            seen |= {name: recolour(views[name], reach, step.noise) for name in self.cameras}
+        latent = tokenizer.sample(tokenizer.encode(seen), step.noise)
         if self.config.tokenizer_first:
-            return frames
-        sequence = dynamics.losses(latent, batch[ACTION][:, :-1], step.number)
+            return tokenizer.losses(views, latent)
+        latent, sequence = dynamics.learn(latent, batch[ACTION][:, :-1], step.number)
+        frames = tokenizer.losses(views, latent)
         return Losses(frames.total + sequence.total, frames.terms | sequence.terms)  # Eq. 3
 
     def sampler(self, data: DataSource, subset: Subset) -> Sampler:

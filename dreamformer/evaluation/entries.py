@@ -1,0 +1,148 @@
+"""The scores that a report compares: a run's evaluations, or a file from CALVIN's evaluator."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from dreamformer.evaluation.folder import results_of
+from dreamformer.files import digest, read_json
+from dreamformer.run import WEIGHTS, Run
+from dreamformer_schemas.base import UserError
+from dreamformer_schemas.results import CalvinScores, EvalResult, TaskCount
+from dreamformer_schemas.split import Split
+
+LARGEST_FILE = 20_000_000  # bytes
+MOST_CHAINS = 1_000_000
+# What decides a score besides the policy. Evaluations that differ in any are never pooled.
+TEST = {"simulator", "simulator_version", "scene", "split", "step_limit", "sentences"}
+METHOD = {"policy", "renderer", "inference", "seed", "trained_on"}
+
+
+@dataclass(frozen=True)
+class Test:
+    key: str
+    title: str
+    simulator: str | None
+    split: Split | None
+    paired: bool
+    """Whether each chain's own score is known."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    test: Test
+    source: Path
+    method: str
+    """Equal for the seeds of one method."""
+    weights: str
+    details: dict[str, str]
+    """Words that tell it from its source's other evaluations."""
+    scores: list[int]
+    longest: int
+    task_info: dict[str, TaskCount]
+    reasons: tuple[str, ...]
+
+
+def entries_of(source: Path, simulator: str, split: Split | None) -> list[Entry]:
+    """`simulator` and `split` are the user's word for a file that does not say its own."""
+    if source.is_dir():
+        if not (Run.exists(source) or (source / "eval").is_dir()):
+            raise UserError(f"There is no run in {source}. Name a run's folder or a results.json.")
+        return [_entry(source, result) for _, result in results_of(source)]
+    if not source.exists():
+        raise UserError(f"{source} does not exist. Name a run's folder or a results.json.")
+    beside = source.with_name("evaluation.json")
+    if source.name in ("results.json", beside.name) and beside.exists():
+        return [_entry(source.parent, read_json(beside, EvalResult))]
+    return list(_foreign(source, simulator, split))
+
+
+def _entry(source: Path, result: EvalResult) -> Entry:
+    numbers, first = [chain.index for chain in result.chains], result.first_chain
+    span = f"chains {first}-{first + result.chain_count - 1}"
+    title = (
+        f"Score in the {result.simulator} simulator ({result.simulator_version}): "
+        f"{f'split {result.split}' if result.split else 'no split is claimed'}, "
+        f"{span if result.complete else f'UNFINISHED, {len(numbers)} of {span}'}, "
+        f"{result.step_limit} steps"
+    )
+    key = json.dumps([result.model_dump(mode="json", include=TEST), numbers, span], sort_keys=True)
+    method = [result.model_dump(mode="json", include=METHOD), _training(source, result)]
+    details = {"policy": f"{result.policy} policy", "step": f"step {result.training_step}"}
+    details |= {"seed": f"evaluation seed {result.seed}", "renderer": f"{result.renderer} renderer"}
+    details |= {name: f"{name} {json.dumps(value)}" for name, value in result.inference.items()}
+    return Entry(
+        test=Test(key, title, result.simulator, result.split, paired=True),
+        source=source,
+        method=json.dumps(method, sort_keys=True),
+        weights=result.weights or "",
+        details=details,
+        scores=[chain.score for chain in result.chains],
+        longest=len(result.chain_sr),
+        task_info=result.task_info,
+        reasons=result.reasons,
+    )
+
+
+def _training(source: Path, result: EvalResult) -> object:
+    """What made the weights, but for the seeds."""
+    if not (result.weights and Run.exists(source)):
+        return result.weights
+    run = Run.open(source)
+    parts = {
+        key: part.model_dump(mode="json", exclude={"seed", *part.adjustable - {"steps", "minutes"}})
+        for key, part in run.recipe.parts().items()
+    }
+    latest = source / "agent" / WEIGHTS
+    is_latest = latest.exists() and digest(latest) == result.weights
+    return [parts, None if is_latest else result.training_step]
+
+
+def _foreign(path: Path, simulator: str, split: Split | None) -> Iterator[Entry]:
+    if path.stat().st_size > LARGEST_FILE:
+        raise UserError(f"{path} is too large to be a results.json (the limit is 20 MB).")
+    try:
+        epochs = TypeAdapter(dict[str, CalvinScores]).validate_python(json.loads(path.read_bytes()))
+    except (ValueError, RecursionError) as error:
+        first = error.errors()[0] if isinstance(error, ValidationError) else None
+        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}" if first else error
+        raise UserError(f"{path} is not a results.json of CALVIN's evaluator ({cause}).") from None
+    if not epochs:
+        raise UserError(f"{path} holds no results.")
+    for epoch, result in epochs.items():
+        scores = _scores(result, path)
+        claim = f"stated to be of split {split}" if split else "simulator and split not stated"
+        title = f"Score from CALVIN's evaluator: {claim}, {len(scores)} chains"
+        # With no word on what it is, a file cannot be taken to be like any other.
+        key = title if split else f"{title} {path.resolve()}"
+        yield Entry(
+            test=Test(key, title, simulator if split else None, split, paired=False),
+            source=path,
+            method=f"{path.resolve()} {epoch}",
+            weights="",
+            details={"epoch": f"epoch {epoch}"},
+            scores=scores,
+            longest=len(result.chain_sr),
+            task_info=result.task_info,
+            reasons=(),
+        )
+
+
+def _scores(result: CalvinScores, path: Path) -> list[int]:
+    """The file has no count of chains, but each ends in one failure or in a full score."""
+    done = sum(count.success for count in result.task_info.values())
+    tried = sum(count.total for count in result.task_info.values())
+    rates = [result.chain_sr.get(str(n + 1), -1) for n in range(len(result.chain_sr))]
+    count = done / result.avg_seq_len if result.avg_seq_len > 0 else tried
+    if 0.5 < count <= MOST_CHAINS and rates and all(0 <= rate <= 1 for rate in rates):
+        reached = [round(rate * round(count)) for rate in (1, *rates)]
+        falling = reached == sorted(reached, reverse=True)
+        if falling and (sum(reached[1:]), reached[0] - reached[-1]) == (done, tried - done):
+            return [sum(chain < n for n in reached[1:]) for chain in range(reached[0])]
+    raise UserError(
+        f"In {path}, avg_seq_len, chain_sr and task_info do not describe the same chains. Use the "
+        "file as CALVIN's evaluator wrote it."
+    )

@@ -1,0 +1,76 @@
+"""From a recipe's name or file to one table of settings."""
+
+import tomllib
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from dreamformer.registry import installed
+from dreamformer_schemas.base import UserError
+from dreamformer_schemas.recipe import Recipe
+
+MAX_BYTES = 1_000_000
+
+Table = dict[str, Any]
+Layers = dict[Path, Table]  # each file's own settings, in the order in which they apply
+
+
+def read_recipe(names: str) -> Table:
+    """`a+b` is `a`, then `b` and whatever it extends that `a` does not."""
+    layers = list(_layers(names, Path(), ()).values())
+    size = [None, *(layer.pop("size") for layer in layers if "size" in layer)][-1]
+    tables = []
+    for layer in layers:
+        at_size = layer.pop("at", {}).get(size, {})
+        tables += [layer, at_size]
+    return reduce(merge, tables)
+
+
+def merge(base: Table, changes: Table) -> Table:
+    """Naming another part drops the settings of the one it replaces. An empty table clears."""
+    if "name" in base and changes.get("name", base["name"]) != base["name"]:
+        return changes
+    merged = dict(base)
+    for key, value in changes.items():
+        nested = isinstance(value, dict) and isinstance(base.get(key), dict)
+        keeps = nested and (value or key in Recipe.model_fields)
+        merged[key] = merge(base[key], value) if keeps else value
+    return merged
+
+
+def _layers(names: str, beside: Path, extended_by: tuple[Path, ...]) -> Layers:
+    layers: Layers = {}
+    for name in [names] if (beside / Path(names).expanduser()).is_file() else names.split("+"):
+        path = _find(name.strip(), beside)
+        if (identity := path.resolve()) in extended_by:
+            raise UserError(f"The recipe {path} extends itself.")
+        table = _read(path)
+        if "extends" in table:
+            layers |= _layers(str(table.pop("extends")), path.parent, (*extended_by, identity))
+        layers[identity] = table
+    return layers
+
+
+def _find(name: str, beside: Path) -> Path:
+    path = beside / Path(name).expanduser()
+    if not (path.suffix or "/" in name):
+        return installed().recipe(name)
+    if not path.is_file():
+        raise UserError(f"There is no recipe file {path}.")
+    return path
+
+
+def _read(path: Path) -> Table:
+    if path.stat().st_size > MAX_BYTES:
+        raise UserError(f"{path} is too large to be a recipe (the limit is 1 MB).")
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise UserError(f"The recipe {path} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(f"The recipe {path} is not valid TOML: {error}") from None
+    at = table.get("at", {})
+    sound = isinstance(at, dict) and all(isinstance(each, dict) for each in at.values())
+    if not (sound and isinstance(table.get("size", ""), str)):
+        raise UserError(f'In {path}, write a size as size = "small", and use it as [at.small.wm].')
+    return table

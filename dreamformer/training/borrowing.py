@@ -1,0 +1,51 @@
+"""Starting a run from another's world model, so that several agents share one."""
+
+import shutil
+from pathlib import Path
+
+from filelock import FileLock
+
+from dreamformer.run import LATENTS, STAGE, Run
+from dreamformer.training.loop import is_finished
+from dreamformer.training.settings import refuse_occupied
+from dreamformer_schemas.base import UserError
+
+
+def borrow_world_model(path: Path, lender_path: Path) -> None:
+    """Make `path` a run with copies of the lender's recipe and world model, and no agent.
+
+    Nothing changes if that has been done, so the command that began a run also resumes it.
+    """
+    source = str(lender_path.resolve())
+    if Run.exists(path) and (own := Run.open(path).stage("wm")) and own.borrowed_from == source:
+        return
+    lender = Run.open(lender_path)
+    manifest = lender.trained("wm")
+    if not is_finished(lender, "wm"):
+        raise UserError(
+            f"The world model of {lender_path} has not finished training. Run `dreamformer "
+            f"train wm --run {lender_path}` first."
+        )
+    paths = tuple(str(lender_path.resolve() / each) for each in manifest.data.paths)
+    data = manifest.data.model_copy(update={"paths": paths})
+    manifest = manifest.model_copy(update={"data": data, "borrowed_from": source})
+    with FileLock(path / ".borrow.lock"):  # every process of a distributed run comes here
+        run = Run(path, lender.manifest, lender.recipe)
+        own = run.stage("wm")
+        begun = own is not None and own.borrowed_from == source
+        if Run.exists(path):
+            if begun:
+                return
+            raise UserError(
+                f"{path} has a world model that is not from {lender_path}. Leave out "
+                "--world-model to go on with it, or use another --run."
+            )
+        if not begun:
+            refuse_occupied(path)
+        run.save_stage("wm", manifest)  # first, as the mark of a copy that may be taken up again
+        left_out = shutil.ignore_patterns(LATENTS, STAGE, ".*")
+        shutil.copytree(lender_path / "wm", path / "wm", ignore=left_out, dirs_exist_ok=True)
+        (path / "agent" / LATENTS).mkdir(parents=True, exist_ok=True)
+        for cache in (lender_path / "agent" / LATENTS).glob("[!.]*.npy"):
+            shutil.copy(cache, path / "agent" / LATENTS)
+        run.save("wm", manifest)

@@ -1,0 +1,133 @@
+"""A stage's algorithm, with its data and the record of what it is made from."""
+
+import logging
+import shutil
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Any
+
+import torch
+
+from dreamformer import registry
+from dreamformer.data.latents import LatentCache
+from dreamformer.devices import autocast, compute_dtype
+from dreamformer.files import digest, replacing
+from dreamformer.interfaces.algorithm import AgentSetup, Algorithm, ModelFreeSetup
+from dreamformer.interfaces.data_source import DataSource
+from dreamformer.loading import agent_setup, load_world_model
+from dreamformer.run import LATENTS, Run
+from dreamformer.training.loop import is_finished
+from dreamformer.training.memory import (
+    refuse_oversized,
+)
+from dreamformer.training.processes import Processes
+from dreamformer_schemas.base import UserError
+from dreamformer_schemas.data import DataSpec
+from dreamformer_schemas.recipe import Recipe
+from dreamformer_schemas.run import DataRecord, StageManifest, StageName
+
+log = logging.getLogger(__name__)
+
+Prepared = tuple[Algorithm, DataSource, StageManifest, Callable[[], None]]
+
+
+def prepare(
+    run: Run, stage: StageName, source: DataSource, record: DataRecord, processes: Processes
+) -> Prepared:
+    """The last of the four does the slow work that only a stage with steps left to take needs."""
+    if stage == "wm":
+        return _prepare_world_model(run, source, record)
+    run.recipe.check_agent(record.spec)
+    if run.recipe.agent.model_free:
+        return _prepare_model_free(run, source, record, processes)
+    return _prepare_agent(run, source, record, processes)
+
+
+def _prepare_world_model(run: Run, source: DataSource, record: DataRecord) -> Prepared:
+    check_world_model(run.recipe, record.spec)
+    torch.manual_seed(run.recipe.wm.seed)
+    algorithm = registry.build(run.recipe.wm, run.recipe, record.spec)
+    earlier = run.stage("wm")
+    manifest = _manifest(algorithm, data=record, borrowed_from=earlier and earlier.borrowed_from)
+    return algorithm, source, manifest, lambda: None
+
+
+def check_world_model(recipe: Recipe, spec: DataSpec) -> None:
+    recipe.check_agent(spec)  # an agent that could not train in it is found now, not days from now
+    refuse_oversized(lambda: registry.build(recipe.wm, recipe, spec))
+
+
+def _prepare_model_free(
+    run: Run, source: DataSource, record: DataRecord, processes: Processes
+) -> Prepared:
+    setup: AgentSetup | ModelFreeSetup
+    if run.has_work("agent") and (earlier := run.stage("agent")):
+        setup = agent_setup(run, run.recipe, earlier, processes.device)
+    else:
+        setup = ModelFreeSetup(run.recipe, record.spec, registry.build(run.recipe.language))
+    algorithm = _build_agent(setup)
+    manifest = _manifest(algorithm, data=record, language_model=setup.language.fingerprint())
+    return algorithm, source, manifest, lambda: None
+
+
+def _build_agent(setup: AgentSetup | ModelFreeSetup) -> Algorithm:
+    refuse_oversized(lambda: registry.build(setup.recipe.agent, setup))
+    torch.manual_seed(setup.recipe.agent.seed)
+    algorithm: Algorithm = registry.build(setup.recipe.agent, setup)
+    return algorithm
+
+
+def _prepare_agent(
+    run: Run, source: DataSource, record: DataRecord, processes: Processes
+) -> Prepared:
+    recipe, device = run.recipe, processes.device
+    if run.has_work("agent") and (earlier := run.stage("agent")):
+        setup, learnt_from = agent_setup(run, recipe, earlier, device), earlier.world_model_data
+    else:
+        processes.on_main(lambda: _adopt_world_model(run))
+        learnt_from = run.trained("wm").data
+        world_model = load_world_model(run, device=str(device), weights=run.agent_world_model)
+        setup = AgentSetup(recipe, record.spec, world_model, registry.build(recipe.language))
+    assert isinstance(setup, AgentSetup)
+    dtype = compute_dtype(recipe.agent.precision, device)
+    setup.world_model.freeze(dtype)
+    weights = digest(run.agent_world_model)
+    if run.has_work("wm") and weights == digest(run.weights("wm")):
+        learnt_from = run.trained("wm").data  # whose scenes may have been stated since
+    elif processes.is_main:
+        log.info("The run's world model has changed; the agent keeps the one that it began in.")
+    algorithm = _build_agent(setup)
+    cache = LatentCache(source, recipe.tokenizer, weights, run.path / "agent" / LATENTS)
+
+    def encode() -> None:
+        with autocast(device, dtype):
+            cache.fill(setup.world_model.tokenizer, processes)
+
+    manifest = _manifest(
+        algorithm,
+        data=record,
+        world_model=weights,
+        world_model_data=learnt_from,
+        language_model=setup.language.fingerprint(),
+    )
+    return algorithm, cache, manifest, encode
+
+
+def _adopt_world_model(run: Run) -> None:
+    weights = run.weights("wm")
+    if not is_finished(run, "wm"):
+        raise UserError(
+            f"The world model of {run.path} has not finished training. Run `dreamformer train wm "
+            f"--run {run.path}` to finish it, or add `--steps 1` to end it where it is."
+        )
+    run.agent_world_model.parent.mkdir(exist_ok=True)
+    with replacing(run.agent_world_model) as scratch:
+        shutil.copyfile(weights, scratch)
+
+
+def _manifest(algorithm: Algorithm, **made_from: Any) -> StageManifest:
+    return StageManifest(
+        parameters=sum(parameter.numel() for parameter in algorithm.model.parameters()),
+        versions={package: version(package) for package in ("dreamformer", "torch", "numpy")},
+        **made_from,
+    )

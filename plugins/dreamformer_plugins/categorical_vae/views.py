@@ -1,0 +1,58 @@
+"""What the two tokenizers share: each view's encoder and decoder, and their error."""
+
+import torch
+from torch import Tensor, nn
+
+from dreamformer.interfaces.tokenizer import Tokenizer, Views
+from dreamformer.nn.pixels import resized, to_signed
+from dreamformer_plugins.categorical_vae.config import ViewsConfig
+from dreamformer_plugins.categorical_vae.decoder import Decoder
+from dreamformer_plugins.categorical_vae.encoders import ENCODERS
+from dreamformer_schemas.data import DataSpec
+
+
+class ViewsTokenizer(Tokenizer):
+    def __init__(self, config: ViewsConfig, data: DataSpec, logits: int | None) -> None:
+        """The latent is a layer of `logits` after the features, or else the features."""
+        super().__init__()
+        self.cameras, self.sizes = dict(sorted(data.cameras.items())), config.sizes(data)
+        encoders = [ENCODERS[config.encoder](config, self.sizes[name]) for name in self.cameras]
+        self.encoders = nn.ModuleList(encoders)
+        self.posterior = nn.Sequential(
+            nn.Linear(sum(encoder.width for encoder in encoders), config.features),
+            nn.LayerNorm(config.features),
+            nn.GELU(),
+            *([nn.Linear(config.features, logits)] if logits else []),
+        )
+        self.decoders = nn.ModuleList(
+            Decoder(config, logits or config.features, self.sizes[name]) for name in self.cameras
+        )
+        self.layout = torch.channels_last if config.channels_last else torch.contiguous_format
+        self.to(memory_format=self.layout)  # type: ignore[call-overload]
+
+    def encode(self, views: Views) -> Tensor:
+        features = []
+        for name, encoder in zip(self.cameras, self.encoders, strict=True):
+            maps = self._signed(views, name).permute(0, 3, 1, 2)
+            maps = maps.contiguous(memory_format=self.layout)
+            features.append(encoder(maps).unflatten(0, views[name].shape[:2]))
+        code: Tensor = self.posterior(torch.cat(features, dim=-1))
+        return code.unsqueeze(2)
+
+    def decode(self, z: Tensor) -> Views:
+        return {
+            name: resized(decoder(z.flatten(0, 2)), size).unflatten(0, z.shape[:2])
+            for (name, size), decoder in zip(self.cameras.items(), self.decoders, strict=True)
+        }
+
+    def reconstruction(self, views: Views, z: Tensor) -> Tensor:
+        """Summed over a frame, where the paper says "mean": that leaves the posterior uniform."""
+        z = z.flatten(0, 2)
+        errors = [
+            nn.functional.mse_loss(decoder(z).float(), self._signed(views, name), reduction="sum")
+            for name, decoder in zip(self.cameras, self.decoders, strict=True)
+        ]
+        return torch.stack(errors).sum() / len(z)
+
+    def _signed(self, views: Views, name: str) -> Tensor:
+        return resized(to_signed(views[name].flatten(0, 1)), self.sizes[name])

@@ -1,0 +1,1 @@
+"""The paper's model-free baselines: GCBC, MCIL and HULC."""

@@ -1,0 +1,58 @@
+"""What an actor is told to do: a goal, from a sentence or a last state, and a plan to reach it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from dreamformer.interfaces.algorithm import Batch, Step
+from dreamformer.interfaces.losses import Losses
+from dreamformer.nn.mlp import normed_mlp
+from dreamformer.nn.noise import Noise
+from dreamformer_plugins.dream_imitation.config import GoalsConfig
+from dreamformer_plugins.dream_imitation.plans import Alignment, Planner, contrastive_loss
+
+
+class Goals(nn.Module):
+    """The base of an agent's networks. A condition (B, `condition_size`) is a goal and a plan."""
+
+    def __init__(
+        self,
+        config: GoalsConfig,
+        state_code: nn.Module,
+        language: int,
+        planner: Callable[[Any], Planner],
+    ) -> None:
+        """`state_code` reduces what the agent sees to codes (B, T, config.state_code)."""
+        super().__init__()
+        self.kl_weight, self.contrastive_weight = config.plan.kl_weight, config.contrastive_weight
+        hidden = [config.goal_encoder.width] * config.goal_encoder.depth
+        self.state_code = state_code
+        self.visual_goal = normed_mlp(config.state_code, *hidden, config.goal_size)
+        self.language_goal = normed_mlp(language, *hidden, config.goal_size)
+        self.plans = planner(config)
+        self.alignment = Alignment(config)
+        self.condition_size = config.goal_size + self.plans.size
+
+    def recognised(self, codes: Tensor, batch: Batch, step: Step) -> tuple[Tensor, Losses]:
+        """The condition under which to learn a whole window, and the last two terms of Eq. 9."""
+        plans, spoken = self.plans, self.language_goal(batch["sentence"])
+        goal = torch.where(batch["has_sentence"][:, None], spoken, self.visual_goal(codes[:, -1]))
+        summary = plans.summarise(codes)
+        recognised, proposed = plans.recognise(summary), plans.propose(codes[:, 0], goal)
+        condition = torch.cat([goal, plans.draw(recognised, step.noise)], dim=-1)
+        pairs = step.whole("pairs", self.alignment(summary, spoken))
+        aligned, scale = step.whole("aligned", batch["aligned"]), self.alignment.log_scale.exp()
+        kl, contrastive = plans.kl(recognised, proposed), contrastive_loss(pairs, aligned, scale)
+        total = self.kl_weight * kl + self.contrastive_weight * contrastive
+        return condition, Losses(total, {"plan_kl": kl, "contrastive": contrastive})
+
+    def proposed(self, code: Tensor, goal: Tensor, noise: Noise) -> Tensor:
+        """The condition under which to act, from the present state's code (B, code) alone."""
+        return torch.cat([goal, self.plans.draw(self.plans.propose(code, goal), noise)], dim=-1)
+
+    def pairs(self, codes: Tensor, batch: Batch) -> Batch:
+        """What the other shards' contrastive losses need of this one."""
+        pairs = self.alignment(self.plans.summarise(codes), self.language_goal(batch["sentence"]))
+        return {"pairs": pairs, "aligned": batch["aligned"]}

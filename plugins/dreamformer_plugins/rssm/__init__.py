@@ -1,0 +1,1 @@
+"""DreamerV2's recurrent state-space model, and LUMOS, which is built on it."""

@@ -1,0 +1,60 @@
+"""What `report` prints: scores side by side, in one table for each test that was taken."""
+
+from dreamformer_schemas.base import Schema
+from dreamformer_schemas.results import Interval, TaskCount
+from dreamformer_schemas.split import Split
+
+
+class PublishedScore(Schema):
+    """A row of a paper's table. Nothing here has measured it."""
+
+    source: str
+    split: Split
+    method: str
+    percentages: tuple[float, ...]
+    """Of the chains with 1, 2 and so on instructions done."""
+    avg_seq_len: float
+    spread: float | None = None
+    """The standard deviation of the average length over seeds."""
+
+
+class Estimate(Schema):
+    """A mean over seeds."""
+
+    value: float
+    interval: Interval
+    """From the choice of chains alone."""
+    spread: float | None = None
+    """The standard deviation over seeds, if there are several."""
+
+
+class Row(Schema):
+    """One evaluation, or those of runs that differ only in their seeds."""
+
+    name: str
+    sources: tuple[str, ...]
+    """The run or the file of each seed."""
+    chain_sr: dict[str, Estimate]
+    avg_seq_len: Estimate
+    difference: Estimate | None = None
+    """In average length, from the table's first row, chain by chain."""
+    task_info: dict[str, TaskCount]
+    """Summed over the seeds."""
+    reasons: tuple[str, ...]
+    """Each way in which it departs from the official protocol."""
+
+
+class ScoreTable(Schema):
+    title: str
+    simulator: str | None
+    split: Split | None
+    chains: int
+    rows: tuple[Row, ...]
+    published: tuple[PublishedScore, ...] = ()
+
+
+class Comparison(Schema):
+    tables: tuple[ScoreTable, ...]
+    unscored: tuple[str, ...]
+    """The runs that have no evaluation."""
+    page: str
