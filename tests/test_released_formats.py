@@ -1,4 +1,4 @@
-"""A run that format version 1 wrote must always open, act the same, and train on."""
+"""Runs that format version 1 wrote must always open, act the same, and train on."""
 
 import json
 import shutil
@@ -30,13 +30,13 @@ def actions_of(path):
     return actions
 
 
-@pytest.fixture
-def run(tmp_path):
-    return shutil.copytree(FIXTURES / "run_v1", tmp_path / "run")
+@pytest.fixture(params=["run_v1", "keypoints_v1"])
+def run(tmp_path, request):
+    return shutil.copytree(FIXTURES / request.param, tmp_path / request.param)
 
 
 def test_it_gives_the_same_actions(run):
-    expected = json.loads((FIXTURES / "run_v1_actions.json").read_text())
+    expected = json.loads((FIXTURES / f"{run.name}_actions.json").read_text())
     np.testing.assert_allclose(actions_of(run), expected, atol=1e-4)
 
 
@@ -48,6 +48,7 @@ def test_it_resumes(run, stage):
     assert now.startswith(logged) and now.count("\n") == 3
 
 
+@pytest.mark.parametrize("run", ["run_v1"], indirect=True)
 def test_its_results_are_read(run):
     ((_, result),) = results_of(run)
     assert result.complete and [chain.steps for chain in result.chains] == [(5,)]

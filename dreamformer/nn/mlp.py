@@ -66,32 +66,6 @@ class ModulatedMLP(nn.Module):
         return _in_fp32(self.head, hidden)
 
 
-class GatedMLP(nn.Module):
-    """An MLP whose condition chooses how much of each standardised input it is given.
-
-    In training, noise takes the place of the rest, so that a nearly shut gate tells nothing.
-    """
-
-    OPEN = 2  # the logit at which a gate begins
-
-    def __init__(self, network: ConditionedMLP | ModulatedMLP, state: int, condition: int) -> None:
-        super().__init__()
-        self.network, self.gates = network, nn.Linear(condition, state)
-
-    def openings(self, condition: Tensor) -> Tensor:
-        """(B, condition) -> (B, 1, state), from 0 to 1"""
-        return torch.sigmoid(self.gates(condition).float() + self.OPEN).unsqueeze(1)
-
-    def project(self, condition: Tensor) -> Tensor:
-        return torch.cat([self.openings(condition), self.network.project(condition)], dim=-1)
-
-    def forward(self, states: Tensor, projected: Tensor) -> Tensor:
-        openings, projected = projected.tensor_split([states.shape[-1]], dim=-1)
-        rest = torch.randn_like(states) if self.training else torch.zeros_like(states)
-        outputs: Tensor = self.network(torch.lerp(rest, states, openings), projected)
-        return outputs
-
-
 def _in_fp32(head: nn.Linear, hidden: Tensor) -> Tensor:
     """Values reach 200, where bf16 steps by 1: as much as a whole reward."""
     with torch.autocast(hidden.device.type, enabled=False):

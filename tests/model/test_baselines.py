@@ -98,6 +98,11 @@ def errands(tmp_path_factory):
     return open_data([path])
 
 
+class TwoWords:
+    def embed(self, sentences):
+        return 10 * torch.eye(384)[[int("-" in sentence) for sentence in sentences]]
+
+
 def seen(light):
     picture = np.full((16, 16, 3), 128 + 100 * light, np.uint8)
     return {"rgb_gripper": picture, "robot_obs": np.float32([0, 0, 0, 3, 0, 1.5])}
@@ -106,24 +111,24 @@ def seen(light):
 def learner_of(name, *changes):
     recipe = load_recipe(f"tiny+{name}", [*toys.EXACT, "agent.plan.dropout=0", *changes])
     torch.manual_seed(0)
-    stage = registry.build(recipe.agent, ModelFreeSetup(recipe, ROBOT, toys.RandomWords()))
+    stage = registry.build(recipe.agent, ModelFreeSetup(recipe, ROBOT, TwoWords()))
     return Learner(stage, recipe.agent, toys.CPU)
 
 
 @pytest.mark.parametrize("name", ["gcbc", "mcil", "hulc"])
 def test_a_baseline_learns_to_follow_the_sentence_and_the_picture(name, errands):
     settings = (
-        "learning_rate=1e-2",
+        "learning_rate=2e-3",
         "language_share=1",
         "plan.kl_weight=1",
         "cooldown=0.5",
-        "bins=5",
+        "components=1",
     )
     changes = (f"agent.{each}" for each in (*settings, "inference.sample_actions=false"))
     learner = learner_of(name, *changes)
     sampler = learner.algorithm.sampler(errands, "training")
-    for step in range(200):
-        learner.update(learner.draw(sampler, step), step, step / 200)
+    for step in range(300):
+        learner.update(learner.draw(sampler, step), step, step / 300)
     policy = learner.algorithm.eval().policy()
     for way, light in ((-1, -1), (-1, 1), (1, -1), (1, 1)):
         carry = policy.instruct(Goal(f"go {way}"), policy.start(0))

@@ -1,5 +1,7 @@
 """The parts that the small recipes use in place of the paper's."""
 
+import math
+
 import pytest
 import torch
 from torch.testing import assert_close
@@ -10,7 +12,7 @@ from dreamformer.interfaces.algorithm import Step
 from dreamformer.interfaces.sequence_model import States
 from dreamformer.interfaces.tokenizer import Latent
 from dreamformer.nn.noise import WHOLE, Noise
-from dreamformer.nn.pixels import rarity_weights
+from dreamformer.nn.pixels import rarity_weights, recolour
 from dreamformer.recipes import load_recipe, override
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec
@@ -114,6 +116,7 @@ def test_the_diagnosis_of_an_actor_that_stands_still(tmp_path, monkeypatch):
         ("tokenizer.proprioception.arm=[3]", r"entries \[3\] of arm.*arm \(3\)"),
         ("tokenizer.proprioception.leg=[0]", "of leg"),
         ("tokenizer.patch=22", "one cell"),
+        ("tokenizer.scenery=ear", "camera ear, but .* eye"),
         ("sequence_model.name=gpt", "gpt needs one categorical token.*1 continuous"),
         ("tokenizer.name=categorical-vae", "stages|needs one continuous"),
     ],
@@ -121,3 +124,35 @@ def test_the_diagnosis_of_an_actor_that_stands_still(tmp_path, monkeypatch):
 def test_parts_that_do_not_fit_are_refused(change, message):
     with pytest.raises(UserError, match=message):
         small(change).state(EYE)
+
+
+def test_recolouring_keeps_black_and_pure_hues_and_changes_a_wood():
+    frames = torch.tensor([[0, 0, 0], [255, 0, 0], [150, 110, 70]], dtype=torch.uint8)
+    frames = frames.expand(50, 2, 1, 3, 3)
+    black, red, wood = recolour(frames, 0.9, Noise(0)).flatten(0, 2).float().unbind(1)
+    assert not black.any() and not red[:, 1:].any() and red[:, 0].min() >= 255 * math.exp(-0.45) - 1
+    assert wood.std(0).min() > 20 and len(wood.unique(dim=0)) == 100
+    assert torch.equal(recolour(frames, 0, Noise(0)), frames)
+
+
+def test_the_decoder_must_give_the_true_colours_of_what_the_encoder_saw_recoloured(monkeypatch):
+    recipe, given = small("wm.recolour=1"), {}
+    stage, (views, _) = registry.build(recipe.wm, recipe, EYE), squares(4)
+    tokenizer = stage.model.tokenizer
+    encode = tokenizer.encode
+    monkeypatch.setattr(tokenizer, "encode", lambda seen: encode(given.setdefault("seen", seen)))
+    monkeypatch.setattr(tokenizer, "losses", lambda target, _: given.setdefault("target", target))
+    stage(views, Step(0, Noise(0), WHOLE, {}))
+    assert torch.equal(given["target"]["eye"], views["eye"])
+    assert not torch.equal(given["seen"]["eye"], views["eye"])
+
+
+def test_the_scenery_reaches_the_painter_but_not_the_agent():
+    stage = toys.agent_stage(small("tokenizer.scenery=eye"))
+    tokenizer = stage.setup.world_model.tokenizer
+    tokenizer.views[0].scenery.pictures.normal_()
+    z = tokenizer.encode({"eye": torch.full((1, 1, 20, 28, 3), 51, dtype=torch.uint8)})
+    assert_close(z[0, 0, 0, -3:], torch.full((3,), -0.6))
+    other = torch.cat([z[..., :-3], -z[..., -3:]], dim=-1)
+    assert not torch.allclose(tokenizer.decode(z)["eye"], tokenizer.decode(other)["eye"], atol=0.01)
+    assert torch.equal(stage.model.see(States(None, z)), stage.model.see(States(None, other)))

@@ -14,7 +14,6 @@ from dreamformer.interfaces.losses import Losses
 from dreamformer.interfaces.reward import Reward
 from dreamformer.interfaces.sequence_model import States
 from dreamformer.interfaces.tokenizer import Latent
-from dreamformer.nn.mlp import GatedMLP
 from dreamformer.nn.noise import Noise
 from dreamformer_plugins.dream_imitation.agent import Agent
 from dreamformer_plugins.dream_imitation.config import ActorCriticConfig
@@ -42,9 +41,6 @@ class ActorCritic(AgentAlgorithm):
         observed, context = self.observe(batch, step.noise)
         expert = agent.see(observed.between(context))
         condition, (total, terms) = agent.recognised(agent.state_code(expert), batch, step)
-        if isinstance(agent.actor, GatedMLP):
-            terms["attention"] = agent.actor.openings(condition).mean()
-            total = total + config.attention_cost * terms["attention"]
         if config.return_weight and step.done >= config.warm_start:
             terms |= self.imagine(observed, context, condition, step.noise)
             total = total - config.return_weight * terms["return"] + terms["critic"]  # Eq. 9, 8

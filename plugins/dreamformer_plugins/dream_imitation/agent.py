@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from dreamformer.interfaces.sequence_model import States
-from dreamformer.nn.mlp import ConditionedMLP, GatedMLP, ModulatedMLP, normed_mlp
+from dreamformer.nn.mlp import ConditionedMLP, ModulatedMLP, normed_mlp
 from dreamformer.nn.noise import Noise
 from dreamformer_plugins.dream_imitation.config import ActorCriticConfig
 from dreamformer_plugins.dream_imitation.goals import Goals
@@ -39,8 +39,7 @@ class Agent(Goals):
         condition = self.condition_size
         actor, critic = config.actor, config.critic
         network = ModulatedMLP if config.modulated else ConditionedMLP
-        layers = network(state, condition, actor.width, actor.depth, 2 * spec.action_size)
-        self.actor = GatedMLP(layers, state, condition) if config.attention_cost else layers
+        self.actor = network(state, condition, actor.width, actor.depth, 2 * spec.action_size)
         self.critic = Critic(state, condition, critic.width, critic.depth)
         binary = [index in spec.binary_actions for index in range(spec.action_size)]
         self.register_buffer("binary", torch.tensor(binary), persistent=False)

@@ -122,9 +122,6 @@ class ActorCriticConfig(GoalsConfig):
     actor: Layers = Layers(width=256, depth=8)
     modulated: bool = False
     """Not in the paper: goal and plan scale and shift each of the actor's layers (FiLM)."""
-    attention_cost: NonNegativeFloat = 0
-    """Not in the paper: goal and plan choose which of the state's values the actor sees, and pay
-    this for all of them. It then cannot lean on what merely goes along with a task in training."""
     critic: Layers = Layers(width=1024, depth=8)
     log_std: tuple[float, float] = (-5, 2)
     """The range of the actor's log standard deviation."""

@@ -13,7 +13,7 @@ from dreamformer_plugins.keypoints.view import BACKDROPS, View
 from dreamformer_schemas.data import DataSpec
 
 LEAST_SPREAD = 0.01  # so that a value that never moves is not magnified
-HAZE = 0.02  # on the mean colour while it learns, so that it tells of nothing that moves
+HAZE = 2  # times a point's noise is on the mean colour, so that it tells of nothing that moves
 CONTRAST = 8  # scenes differ little in their mean colour
 
 
@@ -53,7 +53,7 @@ class Keypoints(Tokenizer):
         measured = latent.z[:, 0, 0] * self.spread + self.mean
         colour = measured[:, -3:]
         if config.scenery:  # from the frame itself, which the encoder may have seen recoloured
-            haze = (latent.z - latent.code)[:, 0, 0, -3:] * self.spread[-3:] * HAZE / config.noise
+            haze = HAZE * (latent.z - latent.code)[:, 0, 0, -3:] * self.spread[-3:]
             colour = _mean_colour(views[config.scenery][:, 0]) + haze
         painted = self._paint(measured, colour)
         for name, view in zip(self.cameras, self.views, strict=True):
