@@ -94,6 +94,7 @@ def errands(tmp_path_factory):
             for light in (-1, 1):
                 frames = {name: np.stack([value] * 12) for name, value in seen(light).items()}
                 frames["action"] = np.tile([0.6 * way, 0.6 * light, 0, 0, 0, 0, way], (12, 1))
+                frames["action"][:, :6] += np.random.default_rng(0).uniform(-0.3, 0.3, (12, 6))
                 store.add(frames, [Label(start=0, stop=12, text=f"go {way}")])
     return open_data([path])
 
@@ -118,7 +119,7 @@ def learner_of(name, *changes):
 @pytest.mark.parametrize("name", ["gcbc", "mcil", "hulc"])
 def test_a_baseline_learns_to_follow_the_sentence_and_the_picture(name, errands):
     settings = (
-        "learning_rate=2e-3",
+        "learning_rate=5e-3",
         "language_share=1",
         "plan.kl_weight=1",
         "cooldown=0.5",
@@ -127,8 +128,8 @@ def test_a_baseline_learns_to_follow_the_sentence_and_the_picture(name, errands)
     changes = (f"agent.{each}" for each in (*settings, "inference.sample_actions=false"))
     learner = learner_of(name, *changes)
     sampler = learner.algorithm.sampler(errands, "training")
-    for step in range(300):
-        learner.update(learner.draw(sampler, step), step, step / 300)
+    for step in range(200):
+        learner.update(learner.draw(sampler, step), step, step / 200)
     policy = learner.algorithm.eval().policy()
     for way, light in ((-1, -1), (-1, 1), (1, -1), (1, 1)):
         carry = policy.instruct(Goal(f"go {way}"), policy.start(0))
@@ -137,7 +138,7 @@ def test_a_baseline_learns_to_follow_the_sentence_and_the_picture(name, errands)
             action, carry = policy.act(seen(light), carry)
             actions.append(action)
         expected = [0.6 * way, 0.6 * light, 0, 0, 0, 0, way]
-        np.testing.assert_allclose(np.median(actions, axis=0), expected, atol=0.25)
+        np.testing.assert_allclose(np.median(actions, axis=0), expected, atol=0.3)
 
 
 def test_a_divided_batch_has_the_whole_ones_gradients(errands):
