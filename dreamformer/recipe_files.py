@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from dreamformer.registry import installed
+from dreamformer.spelling import suggest
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.recipe import Recipe
 
 MAX_BYTES = 1_000_000
+SIZES = ("paper", "small", "tiny")
 
 Table = dict[str, Any]
 Layers = dict[Path, Table]  # each file's own settings, in the order in which they apply
@@ -45,9 +47,14 @@ def _layers(names: str, beside: Path, extended_by: tuple[Path, ...]) -> Layers:
         if (identity := path.resolve()) in extended_by:
             raise UserError(f"The recipe {path} extends itself.")
         table = _read(path)
-        if "extends" in table:
-            layers |= _layers(str(table.pop("extends")), path.parent, (*extended_by, identity))
-        layers[identity] = table
+        parent = table.pop("extends", None)
+        own = _layers(str(parent), path.parent, (*extended_by, identity)) if parent else {}
+        if layers and own and next(iter(own)) not in layers:
+            raise UserError(
+                f"{names}: {name} extends {next(iter(own)).stem}, which would replace all that "
+                f"comes before the +. Join it to a recipe that extends that too."
+            )
+        layers |= own | {identity: table}
     return layers
 
 
@@ -73,4 +80,7 @@ def _read(path: Path) -> Table:
     sound = isinstance(at, dict) and all(isinstance(each, dict) for each in at.values())
     if not (sound and isinstance(table.get("size", ""), str)):
         raise UserError(f'In {path}, write a size as size = "small", and use it as [at.small.wm].')
+    for size in (table.get("size", SIZES[0]), *at):
+        if size not in SIZES:
+            raise UserError(f"In {path}, there is no size {size!r}. {suggest(size, SIZES)}")
     return table

@@ -17,6 +17,7 @@ STAGE = "stage.json"
 WEIGHTS = "model.safetensors"
 REPORT = "report.html"
 LATENTS = "latents"
+COLLECTED = "data"
 NOUNS: dict[StageName, str] = {"wm": "world model", "agent": "agent"}
 
 

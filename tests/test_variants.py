@@ -99,7 +99,7 @@ def test_a_model_free_run_collects_resumes_and_says_that_it_has_no_world_model(t
     assert quickstart(run, recipe, workers=1).split == "abc-d"
     with pytest.raises(UserError, match="has no world model"):
         dream(run)
-    train("agent", run, RecipeChoice(steps=4))
+    train("agent", run, RecipeChoice("tiny+hulc", steps=4))
     whole = tmp_path / "whole"
     train("agent", whole, RecipeChoice("tiny+hulc", steps=4), DataChoice([run / "data"]))
     resumed, unbroken = ((path / "agent" / "model.safetensors") for path in (run, whole))

@@ -28,7 +28,7 @@ def _chart(name: str, logs: Mapping[int, list[Metrics]]) -> Chart:
     for run, log in logs.items():
         for subset, key in (("training", name), ("validation", f"validation/{name}")):
             if points := [(line["step"], line[key]) for line in log if key in line]:
-                curves[run, subset] = points[:: len(points) // POINTS + 1]
+                curves[run, subset] = points[:: -(len(points) // POINTS + 1)]
     steps, values = zip(*(point for points in curves.values() for point in points), strict=True)
     low, high, last = min(values), max(values), int(max(steps))
     lines = {

@@ -33,9 +33,15 @@ def _grouped(entries: Iterable[Entry], key: Callable[[Entry], Key]) -> dict[Key,
 
 
 def _table(test: Test, entries: Sequence[Entry], names: dict[Path, str]) -> ScoreTable:
-    # A copy of a run, or a run scored again on another device, is not another seed.
-    distinct = [same[0] for same in _grouped(entries, lambda e: (e.method, e.weights)).values()]
-    methods = list(_grouped(distinct, lambda entry: entry.method).values())
+    # A copy of a run is not another seed. Nor are the same weights scored again: they get a row.
+    copies = _grouped(entries, lambda entry: (entry.method, entry.weights, *entry.details.values()))
+    distinct, seen = [same[0] for same in copies.values()], Counter[tuple[str, str]]()
+
+    def row_of(entry: Entry) -> tuple[str, int]:
+        seen[entry.method, entry.weights] += 1
+        return entry.method, seen[entry.method, entry.weights]
+
+    methods = list(_grouped(distinct, row_of).values())
     rows: list[Row] = []
     first = np.array([entry.scores for entry in methods[0]]).mean(0)
     for seeds in methods:
@@ -44,6 +50,7 @@ def _table(test: Test, entries: Sequence[Entry], names: dict[Path, str]) -> Scor
             words
             for key, words in seeds[0].details.items()
             if any(other.details.get(key) != words for other in siblings)
+            or (key == "step" and seeds[0].weights and not seeds[0].final)
         ]
         name = ", ".join(names[entry.source] for entry in seeds)
         name += f" ({', '.join(telling)})" if telling else ""

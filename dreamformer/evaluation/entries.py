@@ -9,16 +9,19 @@ from pydantic import TypeAdapter, ValidationError
 
 from dreamformer.evaluation.folder import results_of
 from dreamformer.files import digest, read_json
-from dreamformer.run import WEIGHTS, Run
+from dreamformer.run import COLLECTED, WEIGHTS, Run
+from dreamformer.training.length import ended_by
+from dreamformer.training.settings import SECTIONS
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.results import CalvinScores, EvalResult, TaskCount
+from dreamformer_schemas.run import DataRecord
 from dreamformer_schemas.split import Split
 
 LARGEST_FILE = 20_000_000  # bytes
 MOST_CHAINS = 1_000_000
 # What decides a score besides the policy. Evaluations that differ in any are never pooled.
 TEST = {"simulator", "simulator_version", "scene", "split", "step_limit", "sentences"}
-METHOD = {"policy", "renderer", "inference", "seed", "trained_on"}
+METHOD = {"policy", "renderer", "inference", "trained_on"}
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ class Entry:
     longest: int
     task_info: dict[str, TaskCount]
     reasons: tuple[str, ...]
+    final: bool = False
+    """Whether the weights are those of a finished run."""
 
 
 def entries_of(source: Path, simulator: str, split: Split | None) -> list[Entry]:
@@ -51,12 +56,14 @@ def entries_of(source: Path, simulator: str, split: Split | None) -> list[Entry]
     if source.is_dir():
         if not (Run.exists(source) or (source / "eval").is_dir()):
             raise UserError(f"There is no run in {source}. Name a run's folder or a results.json.")
-        return [_entry(source, result) for _, result in results_of(source)]
+        newest_first = [_entry(source, result) for _, result in reversed(results_of(source))]
+        return sorted(newest_first, key=lambda entry: not entry.final)
     if not source.exists():
         raise UserError(f"{source} does not exist. Name a run's folder or a results.json.")
     beside = source.with_name("evaluation.json")
     if source.name in ("results.json", beside.name) and beside.exists():
-        return [_entry(source.parent, read_json(beside, EvalResult))]
+        run = source.resolve().parent.parent.parent
+        return [_entry(run if Run.exists(run) else source.parent, read_json(beside, EvalResult))]
     return list(_foreign(source, simulator, split))
 
 
@@ -70,9 +77,11 @@ def _entry(source: Path, result: EvalResult) -> Entry:
         f"{result.step_limit} steps"
     )
     key = json.dumps([result.model_dump(mode="json", include=TEST), numbers, span], sort_keys=True)
-    method = [result.model_dump(mode="json", include=METHOD), _training(source, result)]
+    training, final = _training(source, result)
+    method = [result.model_dump(mode="json", include=METHOD), training]
     details = {"policy": f"{result.policy} policy", "step": f"step {result.training_step}"}
     details |= {"seed": f"evaluation seed {result.seed}", "renderer": f"{result.renderer} renderer"}
+    details |= {"device": f"on {result.device}", "version": f"version {result.dreamformer_version}"}
     details |= {name: f"{name} {json.dumps(value)}" for name, value in result.inference.items()}
     return Entry(
         test=Test(key, title, result.simulator, result.split, paired=True),
@@ -80,6 +89,7 @@ def _entry(source: Path, result: EvalResult) -> Entry:
         method=json.dumps(method, sort_keys=True),
         weights=result.weights or "",
         details=details,
+        final=final,
         scores=[chain.score for chain in result.chains],
         longest=len(result.chain_sr),
         task_info=result.task_info,
@@ -87,18 +97,41 @@ def _entry(source: Path, result: EvalResult) -> Entry:
     )
 
 
-def _training(source: Path, result: EvalResult) -> object:
-    """What made the weights, but for the seeds."""
+def _training(source: Path, result: EvalResult) -> tuple[object, bool]:
+    """What made the weights, but for the seeds, and whether they are those of a finished run."""
     if not (result.weights and Run.exists(source)):
-        return result.weights
+        return result.weights, False
     run = Run.open(source)
-    parts = {
+    agent, latest = run.stage("agent"), source / "agent" / WEIGHTS
+    step = result.training_step or 0
+    final = latest.exists() and digest(latest) == result.weights and ended_by(run, "agent", step)
+    sections = ["agent"] if run.recipe.agent.model_free else ["agent", "reward", *SECTIONS["wm"]]
+    settings = {
         key: part.model_dump(mode="json", exclude={"seed", *part.adjustable - {"steps", "minutes"}})
         for key, part in run.recipe.parts().items()
+        if key in sections
     }
-    latest = source / "agent" / WEIGHTS
-    is_latest = latest.exists() and digest(latest) == result.weights
-    return [parts, None if is_latest else result.training_step]
+    made_from = agent and [
+        agent.language_model,
+        *(_play(run, data) for data in (agent.data, agent.world_model_data) if data),
+        # A world model that has trained on since is not the one that the recipe describes.
+        None if _in_own_world_model(run) else agent.world_model,
+    ]
+    return [settings, made_from, None if final else step], final
+
+
+def _in_own_world_model(run: Run) -> bool:
+    own, agent = run.path / "wm" / WEIGHTS, run.stage("agent")
+    return bool(agent and own.exists() and digest(own) == agent.world_model)
+
+
+def _play(run: Run, data: DataRecord) -> object:
+    """Play that a run collected follows from its seed. Any other data is known by its content."""
+    wm = run.stage("wm")
+    lent = [str(Path(wm.borrowed_from, COLLECTED))] if wm and wm.borrowed_from else []
+    if len(data.paths) > 1 or data.paths[0] not in (COLLECTED, *lent):
+        return data.fingerprint
+    return run.recipe.collect.model_dump(mode="json", exclude={"seed"})
 
 
 def _foreign(path: Path, simulator: str, split: Split | None) -> Iterator[Entry]:

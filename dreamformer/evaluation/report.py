@@ -48,8 +48,7 @@ def report(
     scored = dict.fromkeys(entry.source for entry in entries)
     folders = [path for path in paths if path.is_dir()]
     names = _names(list(dict.fromkeys([*scored, *folders])))
-    own = paths == folders[:1] and out is None
-    page = paths[0] / REPORT if own else _replaceable(Path(out or REPORT))
+    page = _replaceable(Path(out or (paths[0] if paths == folders[:1] else REPORT)))
     comparison = Comparison(
         tables=compare(entries, names),
         unscored=tuple(str(path) for path in folders if path not in scored),
@@ -70,7 +69,7 @@ def _replaceable(page: Path) -> Path:
     if page.exists():
         with page.open("rb") as file:
             if MARK.encode() not in file.read(4096):
-                raise UserError(f"{page} is not a report, and is left as it is. Use another --out.")
+                raise UserError(f"{page} is not a report, so it stays. Move it, or use --out.")
     return page
 
 

@@ -55,7 +55,7 @@ def recolour(frames: Tensor, reach: float, noise: Noise) -> Tensor:
     draws = reach * (2 * noise.uniform((*frames.shape[:2], 5, 1)) - 1)
     gain, shared, own = draws.split([1, 1, 3], dim=2)
     levels = torch.linspace(0, 1, 256, device=frames.device) ** ((2 * shared + own) / 3).exp()
-    tables = (255 * (gain / 2).exp() * levels).round().clamp(max=255)
+    tables: Tensor = (255 * (gain / 2).exp() * levels).round().clamp(max=255)
     return tables.to(torch.uint8).mT.gather(2, frames.flatten(2, 3).long()).view(frames.shape)
 
 

@@ -19,10 +19,10 @@ from dreamformer.run import NOUNS, Run
 from dreamformer.signals import Stopped, on_stop_signal
 from dreamformer.training.checkpoints import Checkpoints
 from dreamformer.training.learner import Learner
-from dreamformer.training.metrics import append_metrics, read_metrics, rewind_metrics
+from dreamformer.training.length import ended_by, share_done
+from dreamformer.training.metrics import append_metrics, rewind_metrics
 from dreamformer.weights import step_of
 from dreamformer_schemas.base import UserError
-from dreamformer_schemas.parts import AlgorithmConfig
 from dreamformer_schemas.run import StageName, TrainingState
 
 BATCHES_AHEAD = 2
@@ -30,18 +30,9 @@ BATCHES_AHEAD = 2
 log = logging.getLogger(__name__)
 
 
-def share_done(config: AlgorithmConfig, state: TrainingState) -> float:
-    by_steps = state.step / config.steps if config.steps else 0
-    by_time = state.seconds / (60 * config.minutes) if config.minutes else 0
-    return max(by_steps, by_time)
-
-
 def is_finished(run: Run, stage: StageName) -> bool:
     """Whether the stage's saved weights are those of its last step."""
-    step = step_of(run.weights(stage))
-    logged = [line for line in read_metrics(run.metrics(stage)) if line["step"] <= step]
-    state = TrainingState(step=step, seconds=logged[-1]["seconds"] if logged else 0)
-    return share_done(getattr(run.recipe, stage), state) >= 1
+    return ended_by(run, stage, step_of(run.weights(stage)))
 
 
 def prefetch(draw: Callable[[int], list[Batch]], first: int) -> Generator[list[Batch]]:

@@ -47,9 +47,10 @@ def choose_recipe(path: Path, stage: StageName, choice: RecipeChoice, has_data: 
     run = Run.open(path)
     named = run if choice.recipe is None else _with_recipe(run, stage, choice.recipe)
     recipe = override(named.recipe, choice.assignments(stage, [stage]))
+    remedy = "Leave these changes out" if named is run else "Leave out --recipe and these changes"
     for each, sections in SECTIONS.items():
         if run.has_work(each) or run.has_work("agent"):  # an agent has a world model of its own
-            _refuse_changes(run, recipe, sections)
+            _refuse_changes(run, recipe, sections, remedy)
             if each != stage:  # its length, too, is for its own command to change
                 recipe = recipe.model_copy(update={each: getattr(run.recipe, each)})
     return Run(path, named.manifest, recipe)
@@ -65,7 +66,9 @@ def _with_recipe(run: Run, stage: StageName, name: str) -> Run:
     sources = dict(run.manifest.recipes)
     for each, source in _sources(name, named).items():
         same, later = source.digest == sources[each].digest, (each, stage) == ("agent", "wm")
-        if run.has_work(each) and (same or later):
+        # A model-free agent has nothing of the first stage but the play.
+        settled = run.has_work(each) or (run.recipe.agent.model_free and run.has_work("agent"))
+        if settled and (same or later or not run.has_work(each)):
             continue
         sources[each] = source
         for key in SECTIONS[each]:
@@ -130,12 +133,12 @@ def _sources(name: str, recipe: Recipe) -> dict[StageName, NamedRecipe]:
         given = recipe.model_dump(mode="json", include=set(sections), exclude_defaults=True)
         digest = hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()
         sources[stage] = NamedRecipe(
-            name="+".join(Path(each).stem for each in name.split("+")), digest=digest
+            name="+".join(Path(each).stem for each in str(name).split("+")), digest=digest
         )
     return sources
 
 
-def _refuse_changes(run: Run, recipe: Recipe, sections: Sequence[str]) -> None:
+def _refuse_changes(run: Run, recipe: Recipe, sections: Sequence[str], remedy: str) -> None:
     parts = run.recipe.parts()
     free = {f"{key}.{name}" for key, part in parts.items() for name in part.adjustable}
     before, after = (r.model_dump(mode="json", include=set(sections)) for r in (run.recipe, recipe))
@@ -144,7 +147,7 @@ def _refuse_changes(run: Run, recipe: Recipe, sections: Sequence[str]) -> None:
         for key, pair in differences(before, after).items()
         if ".".join(key.split(".")[:2]) not in free
     }
-    _refuse(f"{run.path} was trained with other settings:", changes, "Leave these changes out")
+    _refuse(f"{run.path} was trained with other settings:", changes, remedy)
 
 
 def _refuse(problem: str, changes: dict[str, tuple[Any, Any]], remedy: str) -> None:

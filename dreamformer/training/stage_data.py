@@ -3,7 +3,7 @@
 from dreamformer.data.collect import collect, play_spec
 from dreamformer.data.selection import DataChoice, choose_data
 from dreamformer.interfaces.data_source import DataSource
-from dreamformer.run import Run
+from dreamformer.run import COLLECTED, Run
 from dreamformer.simulators import open_benchmark
 from dreamformer.training.preparing import check_world_model
 from dreamformer.training.processes import Processes
@@ -11,8 +11,6 @@ from dreamformer.training.settings import refuse_other_data
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.run import DataRecord, StageName
 from dreamformer_schemas.split import Split
-
-COLLECTED = "data"
 
 
 def open_stage_data(

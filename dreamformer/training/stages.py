@@ -44,7 +44,7 @@ def train(
     """
     path, recipe, data = Path(path), recipe or RecipeChoice(), data or DataChoice()
     if world_model is not None:
-        borrow_world_model(path, Path(world_model))
+        borrow_world_model(path, Path(world_model), stage, recipe)
     run = choose_recipe(path, stage, recipe, bool(data.paths))  # a mistake leaves nothing on disk
     if stage == "wm" and not run.has_work(stage):
         run.refuse_model_free()

@@ -163,6 +163,11 @@ def test_joined_recipes_apply_in_order_at_the_first_ones_size(tmp_path):
     assert load_recipe("tiny+no-shift+half-shift").wm.shift == 0.025
     (both := tmp_path / "c++.toml").write_text('extends = "tiny+mine.toml"')
     assert load_recipe(both) == load_recipe(f"tiny+{mine}")
-    mine.write_text("at.wm = 1")
-    with pytest.raises(UserError, match=r"\[at.small.wm\]"):
-        load_recipe(mine)
+    for text, message in [
+        ("at.wm = 1", r"\[at.small.wm\]"),
+        ("at.smal.wm.seed = 1", "'smal'.*small"),
+        (tomli_w.dumps(TINY.model_dump(mode="json")), "extends paper, which would replace"),
+    ]:
+        mine.write_text(text)
+        with pytest.raises(UserError, match=message):
+            load_recipe(f"{mine}+no-shift")

@@ -106,6 +106,31 @@ def test_a_runs_own_evaluations_are_told_apart(tmp_path):
     assert result.page == str(path / "report.html")
 
 
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [
+        ("agent/stage.json", '"language_model": "', '"language_model": "other'),
+        ("agent/stage.json", '"world_model": "', '"world_model": "older'),
+        ("recipe.toml", "episode_frames = 80", "episode_frames = 40"),
+    ],
+)
+def test_runs_that_were_made_from_other_things_are_not_seeds(tmp_path, file, old, new):
+    first, second = run(tmp_path / "a", [1]), run(tmp_path / "b", [4], seed=1)
+    (second / file).write_text((second / file).read_text().replace(old, new))
+    assert [row.name for row in report([first, second]).tables[0].rows] == ["a", "b"]
+
+
+def test_an_unfinished_run_and_a_second_scoring_are_not_seeds(tmp_path):
+    first = evaluated(run(tmp_path / "a", [1]), [3], device="cuda")
+    unfinished = run(tmp_path / "b", [0], seed=1, training_step=1)
+    rows = report([first, unfinished]).tables[0].rows
+    assert {row.name: row.avg_seq_len.value for row in rows} == {
+        "a (on cpu)": 1,
+        "a (on cuda)": 3,
+        "b (step 1)": 0,
+    }
+
+
 def test_published_rows_stand_only_beside_the_real_simulators_scores_of_their_split(tmp_path):
     desk = run(tmp_path / "desk", [1])
     (copied := tmp_path / "results.json").write_bytes(next(desk.rglob("results.json")).read_bytes())
@@ -147,8 +172,10 @@ def test_only_a_report_is_replaced(tmp_path):
     runs = run(tmp_path / "a", [1]), run(tmp_path / "b", [2], seed=1)
     assert report(runs) == report(runs)
     (tmp_path / "report.html").write_text("my thesis")
-    with pytest.raises(UserError, match="is not a report"):
-        report(runs)
+    (tmp_path / "eval").mkdir()
+    for sources in (runs, [tmp_path]):
+        with pytest.raises(UserError, match="is not a report"):
+            report(sources)
     assert (tmp_path / "report.html").read_text() == "my thesis"
 
 

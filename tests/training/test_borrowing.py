@@ -25,7 +25,8 @@ def test_the_same_seed_gives_the_same_agent_and_the_lender_is_left_alone(run, tm
     assert train("wm", tmp_path / "other", RecipeChoice(steps=11), device="cpu").step == 11
     assert files(run) == before
 
-    shutil.rmtree(run)
+    moved = shutil.move(run, tmp_path / "moved")
+    train("agent", tmp_path / "same", world_model=moved, device="cpu")
     again = RecipeChoice(seed=1, steps=11)
     assert train("agent", tmp_path / "other", again, world_model=run, device="cpu").step == 11
 
@@ -38,9 +39,9 @@ def test_it_keeps_the_scenes_that_the_world_model_saw(run, tmp_path):
 def test_a_copy_that_was_cut_short_is_taken_up_again(run, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Run, "save", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
-        borrowing.borrow_world_model(tmp_path / "new", run)
+        borrowing.borrow_world_model(tmp_path / "new", run, "agent", RecipeChoice())
     assert not Run.exists(tmp_path / "new")
-    borrowing.borrow_world_model(tmp_path / "new", run)
+    borrowing.borrow_world_model(tmp_path / "new", run, "agent", RecipeChoice())
     assert outcome(tmp_path / "new", "wm") == outcome(run, "wm")
 
 
@@ -54,3 +55,4 @@ def test_what_is_refused(run, original, tmp_path):
     ]:
         with pytest.raises(UserError, match=message):
             train("agent", path, RecipeChoice(recipe), world_model=lender, device="cpu")
+    assert not (tmp_path / "new").exists()

@@ -12,7 +12,7 @@ from torch.testing import assert_close
 import toys
 from dreamformer.data.sources import open_data
 from dreamformer.training.learner import learning_rate_factor
-from dreamformer.training.loop import share_done
+from dreamformer.training.length import share_done
 from dreamformer.training.processes import Processes, join_processes
 from dreamformer_schemas.run import TrainingState
 from support import ROOT

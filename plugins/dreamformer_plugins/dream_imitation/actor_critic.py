@@ -38,22 +38,24 @@ class ActorCritic(AgentAlgorithm):
 
     def forward(self, batch: Batch, step: Step) -> Losses:
         config, agent = self.config, self.model
-        observed, context = self.observe(batch, step.noise)
+        warm = step.done >= config.warm_start
+        dreams = warm and bool(config.return_weight or config.imagined_cloning_weight)
+        observed, context = self.observe(batch, step.noise, dreams or agent.needs_history)
         expert = agent.see(observed.between(context))
         condition, (total, terms) = agent.recognised(agent.state_code(expert), batch, step)
-        if config.return_weight and step.done >= config.warm_start:
+        if config.return_weight and warm:
             terms |= self.imagine(observed, context, condition, step.noise)
             total = total - config.return_weight * terms["return"] + terms["critic"]  # Eq. 9, 8
         if config.cloning_weight:
             terms["cloning"] = self.clone(expert, condition, batch)
             total = total + config.cloning_weight * terms["cloning"]
-        if config.imagined_cloning_weight and step.done >= config.warm_start:
+        if config.imagined_cloning_weight and warm:
             error = self.clone_in_dreams(observed, context, condition, batch, step.noise)
             terms["imagined_cloning"], total = error, total + config.imagined_cloning_weight * error
         return Losses(total, terms)
 
     @torch.no_grad()
-    def observe(self, batch: Batch, noise: Noise) -> tuple[States, int]:
+    def observe(self, batch: Batch, noise: Noise, with_h: bool = True) -> tuple[States, int]:
         """The expert's states, and how many of them are context."""
         world_model, code = self.setup.world_model, batch[CODE]
         context = code.shape[1] - self.config.horizon
@@ -62,6 +64,8 @@ class ActorCritic(AgentAlgorithm):
         source = frames.minimum(context + batch["length"][:, None] - 1)
         rows = torch.arange(len(code), device=code.device)[:, None]
         z = world_model.tokenizer.sample(code, noise).z[rows, source]
+        if not with_h:
+            return States(z[:, :, 0, :0], z), context
         return world_model.dynamics.observe(Latent(code, z), batch[ACTION]), context
 
     def imagine(

@@ -36,7 +36,7 @@ class Agent(Goals):
         state_code = normed_mlp(state, config.state_features, config.state_code)
         super().__init__(config, state_code, language, Plans)
         self.log_std, self.sees_h, self.width = config.log_std, sees_h, state
-        condition = self.condition_size
+        self.needs_history, condition = sees_h or shape.filtered, self.condition_size
         actor, critic = config.actor, config.critic
         network = ModulatedMLP if config.modulated else ConditionedMLP
         self.actor = network(state, condition, actor.width, actor.depth, 2 * spec.action_size)

@@ -46,7 +46,6 @@ class AgentPolicy(Policy[Carry]):
         self.config, self.agent, self.setup = config, agent, setup
         self.fields = setup.recipe.tokenizer.fields(setup.spec)
         self.keeps_history = config.inference.keep_history
-        self.needs_history = agent.sees_h or setup.recipe.state(setup.spec).filtered
         self.device = agent.binary.device
 
     def start(self, seed: int) -> Carry:
@@ -87,7 +86,7 @@ class AgentPolicy(Policy[Carry]):
 
     def _states(self, now: Latent, carries: Sequence[Carry]) -> Tensor:
         """(B, 1, state). Rows whose histories are equally long share a pass."""
-        if not self.needs_history:
+        if not self.agent.needs_history:
             return now.z.flatten(2)[..., : self.agent.width]
         lengths = [len(carry.history) for carry in carries]
         states: dict[int, Tensor] = {}
