@@ -59,7 +59,10 @@ def report(
 
 
 def _names(paths: Sequence[Path]) -> dict[Path, str]:
-    """As little of each path as tells it from the others."""
+    """Each one's own name, unless two share it."""
+    names = {path: path.resolve().name for path in paths}
+    if len(set(names.values())) == len(paths):
+        return names
     common = os.path.commonpath([path.resolve().parent for path in paths])
     return {path: str(path.resolve().relative_to(common)) for path in paths}
 
