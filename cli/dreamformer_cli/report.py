@@ -35,7 +35,7 @@ def report(
     """Lay runs side by side: print their scores, and write one self-contained page."""
     from dreamformer.evaluation import report as reports
 
-    result = reports.report(sources or [options.DEFAULT_RUN], out, split=split)
+    result = reports.report(sources or [options.DEFAULT_RUN], out, split=split, simulator="calvin")
     lines = [line for scores in result.tables for line in _describe(scores)]
     lines += [f"{run} has not been evaluated." for run in result.unscored]
     show(result, as_json, *lines, f"Page: {result.page}")

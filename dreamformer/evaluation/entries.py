@@ -51,7 +51,7 @@ class Entry:
     """Whether the weights are those of a finished run."""
 
 
-def entries_of(source: Path, simulator: str, split: Split | None) -> list[Entry]:
+def entries_of(source: Path, simulator: str | None, split: Split | None) -> list[Entry]:
     """`simulator` and `split` are the user's word for a file that does not say its own."""
     if source.is_dir():
         if not (Run.exists(source) or (source / "eval").is_dir()):
@@ -134,7 +134,7 @@ def _play(run: Run, data: DataRecord) -> object:
     return run.recipe.collect.model_dump(mode="json", exclude={"seed"})
 
 
-def _foreign(path: Path, simulator: str, split: Split | None) -> Iterator[Entry]:
+def _foreign(path: Path, simulator: str | None, split: Split | None) -> Iterator[Entry]:
     if path.stat().st_size > LARGEST_FILE:
         raise UserError(f"{path} is too large to be a results.json (the limit is 20 MB).")
     try:

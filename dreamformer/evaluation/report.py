@@ -33,7 +33,7 @@ def report(
     out: Path | str | None = None,
     *,
     split: Split | str | None = None,
-    simulator: str = "calvin",
+    simulator: str | None = None,
 ) -> Comparison:
     """Compare runs and `results.json` files, and write the page.
 

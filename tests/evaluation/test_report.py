@@ -145,7 +145,9 @@ def test_published_rows_stand_only_beside_the_real_simulators_scores_of_their_sp
 
 @needs_reference
 def test_a_file_from_calvins_evaluator():
-    (table,) = report([SHARED / "real" / "results.json"], split="task_D_D").tables
+    (table,) = report(
+        [SHARED / "real" / "results.json"], split="task_D_D", simulator="calvin"
+    ).tables
     (row,) = table.rows
     assert (table.chains, row.avg_seq_len.value, row.chain_sr["5"].value) == (1000, 4.75, 0.881)
     assert {score.source for score in table.published} == {"Table I", "Table III"}
