@@ -16,6 +16,7 @@ DEPARTURES = """
     collect.action_repeat=3 wm.tokenizer_first=0.5 wm.tokenizer_batch_size=2 wm.recolour=0.9
     reward.name=l2 agent.sees=z agent.modulated=true agent.cloning_weight=3 agent.warm_start=0.5
     agent.actor_weight_decay=0.15 agent.inference.draw_binary_actions=true
+    agent.label_trim=1 agent.dreamt_expert=true
 """
 KEYPOINTS = """
     tokenizer.name=keypoints tokenizer.scenery=rgb_static tokenizer.proprioception.robot_obs=[0,1]

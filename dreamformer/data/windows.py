@@ -29,13 +29,15 @@ class Spans:
         return cls(starts, stops, starts)
 
     @classmethod
-    def of_labels(cls, index: DataIndex, subset: Subset) -> tuple["Spans", list[str]]:
-        """The spans, and the sentence of each."""
+    def of_labels(
+        cls, index: DataIndex, subset: Subset, trim: int = 0
+    ) -> tuple["Spans", list[str]]:
+        """The spans without their last `trim` frames, and the sentence of each."""
         firsts = np.array([episode.start for episode in index.episodes], dtype=np.int64)
         owners = np.searchsorted(firsts, [label.start for label in index.labels], "right") - 1
         pairs = ((label, index.episodes[i]) for label, i in zip(index.labels, owners, strict=True))
         kept = [(label, episode) for label, episode in pairs if episode.subset == subset]
-        ranges = [(label.start, min(label.stop, e.stop), e.start) for label, e in kept]
+        ranges = [(label.start, min(label.stop, e.stop) - trim, e.start) for label, e in kept]
         spans = cls(*np.array(ranges, dtype=np.int64).reshape(-1, 3).T)
         return spans, [label.text for label, _ in kept]
 

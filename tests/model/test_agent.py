@@ -5,6 +5,7 @@ from torch.testing import assert_close
 
 import toys
 from dreamformer import registry
+from dreamformer.data.windows import NoWindows
 from dreamformer.interfaces.algorithm import AgentSetup, Step
 from dreamformer.interfaces.policy import Goal
 from dreamformer.interfaces.tokenizer import Latent
@@ -48,14 +49,32 @@ def test_the_experts_own_latents_and_actions_earn_reward_1(stage, monkeypatch, n
     learner, sampler = stage()
     algorithm, (batch,) = learner.algorithm, learner.draw(sampler, number)
     observed, context = algorithm.observe(batch, Noise(0))
-    own = algorithm.imagine(observed, context, torch.zeros(8, 24), Noise(0))
+    own = algorithm.imagine(observed, context, torch.zeros(8, 24), batch, Noise(0))
     latents = iter(observed.z[:, context + 1 :].split(1, dim=1))
     actions = iter(batch["action"][:, context:].split(1, dim=1))
     monkeypatch.setattr(categorical, "sample", lambda *_: next(latents))
     monkeypatch.setattr(algorithm.model, "act", lambda *_: next(actions))
-    replayed = algorithm.imagine(observed, context, torch.zeros(8, 24), Noise(0))
+    replayed = algorithm.imagine(observed, context, torch.zeros(8, 24), batch, Noise(0))
     assert replayed["reward"].item() == pytest.approx(1, abs=1e-5)
     assert own["reward"] < 0.9
+
+
+@pytest.mark.parametrize("dreamt", [False, True])
+def test_against_a_dreamt_expert_the_models_error_cancels(stage, monkeypatch, dreamt):
+    learner, sampler = stage(f"agent.dreamt_expert={str(dreamt).lower()}")
+    algorithm, (batch,) = learner.algorithm, learner.draw(sampler, 0)
+    observed, context = algorithm.observe(batch, Noise(0))
+    actions = iter(batch["action"][:, context:].split(1, dim=1))
+    monkeypatch.setattr(Noise, "uniform", lambda _, shape: torch.full(tuple(shape), 0.5))
+    monkeypatch.setattr(algorithm.model, "act", lambda *_: next(actions))
+    reward = algorithm.imagine(observed, context, torch.zeros(8, 24), batch, Noise(0))["reward"]
+    assert reward.item() == pytest.approx(1, abs=1e-5) if dreamt else reward < 0.9
+
+
+def test_a_trim_that_leaves_no_window_is_refused(stage):
+    assert stage("agent.label_trim=6")[1].labels.count(6) == 6  # one in each label of 12 frames
+    with pytest.raises(NoWindows, match="label_trim = 7"):
+        stage("agent.label_trim=7")
 
 
 def test_a_short_window_is_padded_by_standing_still(stage):

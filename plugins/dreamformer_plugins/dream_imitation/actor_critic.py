@@ -44,7 +44,7 @@ class ActorCritic(AgentAlgorithm):
         expert = agent.see(observed.between(context))
         condition, (total, terms) = agent.recognised(agent.state_code(expert), batch, step)
         if config.return_weight and warm:
-            terms |= self.imagine(observed, context, condition, step.noise)
+            terms |= self.imagine(observed, context, condition, batch, step.noise)
             total = total - config.return_weight * terms["return"] + terms["critic"]  # Eq. 9, 8
         if config.cloning_weight:
             terms["cloning"] = self.clone(expert, condition, batch)
@@ -69,11 +69,14 @@ class ActorCritic(AgentAlgorithm):
         return world_model.dynamics.observe(Latent(code, z), batch[ACTION]), context
 
     def imagine(
-        self, observed: States, context: int, condition: Tensor, noise: Noise
+        self, observed: States, context: int, condition: Tensor, batch: Batch, noise: Noise
     ) -> dict[str, Tensor]:
         config, agent = self.config, self.model
         imagined = self.roll_out(observed, context, agent.actor.project(condition), noise)
-        rewards = self.reward(imagined.between(1), observed.between(context + 1))
+        expert = observed.between(context)
+        if config.dreamt_expert:
+            expert = self.replay(observed, context, batch[ACTION][:, context:], noise)
+        rewards = self.reward(imagined.between(1), expert.between(1))
         states = agent.see(imagined)
         targets = self.target.value(states[:, 1:], condition)
         returns = lambda_returns(rewards, targets, config.discount, config.td_lambda)
@@ -94,6 +97,12 @@ class ActorCritic(AgentAlgorithm):
 
         dynamics = self.setup.world_model.dynamics
         return dynamics.imagine(observed, context, act, config.horizon - 1, noise)
+
+    @torch.no_grad()
+    def replay(self, observed: States, context: int, actions: Tensor, noise: Noise) -> States:
+        """What the model imagines under these actions (B, H - 1, A)."""
+        dynamics, steps = self.setup.world_model.dynamics, actions.shape[1]
+        return dynamics.imagine(observed, context, lambda _, t: actions[:, [t]], steps, noise)
 
     def clone(self, expert: Tensor, condition: Tensor, batch: Batch) -> Tensor:
         """L1 on the expert's actions, and cross-entropy on the binary ones. Padding is left out."""

@@ -83,6 +83,9 @@ class GoalsConfig(AgentAlgorithmConfig):
     """An expert window has between this many and H frames, and is padded to H."""
     language_share: float = Field(0.5, gt=0, le=1)
     """The share of windows whose goal is a sentence; for the rest it is their last state."""
+    label_trim: NonNegativeInt = 0
+    """Not in the paper: the frames left out at the end of each label. A label that runs past its
+    success teaches the robot to turn away, from states much like those just before the success."""
     state_code: Width = 128
     """The width to which a state is reduced for the goal and plan modules."""
     goal_size: Width = 32
@@ -128,6 +131,9 @@ class ActorCriticConfig(GoalsConfig):
     sign_binary_actions: bool = False
     """In imagination, round a gripper's action to -1 or +1, with a straight-through gradient."""
 
+    dreamt_expert: bool = False
+    """Not in the paper: the reward compares with what the model imagines under the expert's
+    actions, not with the observed states, so that the model's own error cancels."""
     discount: Probability = 0.995
     td_lambda: Probability = 0.95
     return_weight: NonNegativeFloat = 1

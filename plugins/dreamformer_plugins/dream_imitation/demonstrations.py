@@ -39,7 +39,8 @@ class Demonstrations:
         self.config, self.data, self.fields = config, data, fields
         self.context, self.short_context_share = context, short_context_share
         self.episodes = Spans.of_episodes(data.index, subset)
-        self.labels, texts = Spans.of_labels(data.index, subset)
+        trim = config.label_trim
+        self.labels, texts = Spans.of_labels(data.index, subset, trim)
         if not texts:
             raise NoWindows(
                 f"The {subset} data has no labels, and an agent needs sentences. `dreamformer data "
@@ -47,9 +48,10 @@ class Demonstrations:
             )
         if not self.labels.count(config.shortest_window, context):
             before = f" with agent.context = {context} more before them" if context else ""
+            after = f", and agent.label_trim = {trim} to spare" if trim else ""
             raise NoWindows(
                 f"No {subset} label has agent.shortest_window = {config.shortest_window} frames"
-                f"{before}. Ask for fewer."
+                f"{before}{after}. Ask for fewer."
             )
         sentences, self.sentence_of = np.unique(texts, return_inverse=True)
         tasks = {label.text: label.task or label.text for label in data.index.labels}

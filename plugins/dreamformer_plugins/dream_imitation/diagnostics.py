@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from dreamformer.interfaces.algorithm import Batch
-from dreamformer.interfaces.sequence_model import States
 from dreamformer.nn import categorical
 from dreamformer.nn.noise import Noise
 from dreamformer_plugins.dream_imitation.demonstrations import mean_of_real_steps
@@ -33,17 +32,12 @@ def diagnose(stage: "ActorCritic", batch: Batch, noise: Noise) -> dict[str, Tens
         ours = agent.act(agent.see(expert)[:, :-1], given(plan), None)
         return mean_of_real_steps((ours - actions[:, context:]).abs().mean(-1), batch)
 
-    def replay(steps: Tensor) -> States:
-        dynamics = stage.setup.world_model.dynamics
-        return dynamics.imagine(
-            observed, context, lambda _, t: steps[:, [t]], steps.shape[1], noise
-        )
-
-    still = actions[:, context, None] * agent.binary
+    recorded = actions[:, context:]
+    still = (recorded[:, :1] * agent.binary).expand_as(recorded)
     rollouts = {
         "reward": stage.roll_out(observed, context, given(proposed), noise),
-        "reward_of_expert_actions": replay(actions[:, context:]),
-        "reward_of_standing_still": replay(still.expand_as(actions[:, context:])),
+        "reward_of_expert_actions": stage.replay(observed, context, recorded, noise),
+        "reward_of_standing_still": stage.replay(observed, context, still, noise),
     }
     pairs = agent.alignment(summary, goal)
     alike = batch["meaning"] == batch["meaning"][:, None]
