@@ -1,5 +1,6 @@
 """Independent jobs on worker processes, which may crash without losing a job."""
 
+import gc
 import logging
 import os
 import signal
@@ -86,4 +87,5 @@ def die_with(parent: int) -> None:
 def _work(job: Any) -> Any:
     if "work" not in _worker:  # not in `_begin`, where an error would look like a crash
         _worker["work"] = _worker["prepare"]()
+        gc.freeze()  # loky collects between jobs, and would walk all of torch's objects each time
     return _worker["work"](job)

@@ -3,6 +3,7 @@
 import hashlib
 import threading
 from collections.abc import Sequence
+from functools import lru_cache
 
 import torch
 from sentence_transformers import SentenceTransformer
@@ -28,12 +29,16 @@ class SentenceEncoder(LanguageEncoder):
             raise UserError(
                 f"language.model: {folder} is not a sentence-transformers model ({error})."
             ) from error
+        self._remembered = lru_cache(256)(self._encode)  # an evaluation repeats a few sentences
         if (width := self.embed(["."]).shape[1]) != config.width:
             raise UserError(
                 f"{config.model} gives embeddings of width {width}. Set language.width = {width}."
             )
 
     def embed(self, sentences: Sequence[str]) -> Tensor:
+        return self._remembered(tuple(sentences)).clone()
+
+    def _encode(self, sentences: tuple[str, ...]) -> Tensor:
         with torch.autocast("cpu", enabled=False):
             return torch.from_numpy(self.model.encode(list(sentences), show_progress_bar=False))
 
