@@ -45,3 +45,10 @@ def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     if dtype == torch.float32:
         return torch.autocast(device.type, enabled=False)
     return torch.autocast(device.type, dtype)
+
+
+def lower_precision(frozen: torch.nn.Module, dtype: torch.dtype) -> None:
+    """Convert its matrices once. Autocast would at every use, and keep each copy for backward."""
+    for module in frozen.modules():
+        if isinstance(module, torch.nn.Linear):
+            module.to(dtype)

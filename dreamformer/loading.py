@@ -12,6 +12,7 @@ from dreamformer.files import digest
 from dreamformer.interfaces.algorithm import AgentAlgorithm, AgentSetup, ModelFreeSetup
 from dreamformer.interfaces.language_encoder import LanguageEncoder
 from dreamformer.interfaces.policy import Policy
+from dreamformer.interfaces.sequence_model import SequenceModel
 from dreamformer.recipes import override
 from dreamformer.run import Run
 from dreamformer.weights import load_weights
@@ -21,9 +22,11 @@ from dreamformer_schemas.recipe import Recipe
 from dreamformer_schemas.run import StageManifest
 
 
-def load_world_model(run: Run, *, device: str = "auto", weights: Path | None = None) -> WorldModel:
+def load_world_model(
+    run: Run, *, device: str = "auto", weights: Path | None = None
+) -> WorldModel[Any]:
     """The run's world model, frozen, in fp32."""
-    model = WorldModel(run.recipe, run.trained("wm").data.spec)
+    model: WorldModel[Any] = WorldModel(run.recipe, run.trained("wm").data.spec)
     load_weights(model, weights or run.weights("wm"))
     return model.to(pick_device(device)).freeze()
 
@@ -53,17 +56,23 @@ def load_agent(
     return algorithm.to(pick_device(device)).eval()
 
 
+def load_language(recipe: Recipe, trained_with: str | None) -> LanguageEncoder:
+    """Refuses one that lacks the fingerprint `trained_with`."""
+    language: LanguageEncoder = registry.build(recipe.language)
+    if trained_with and language.fingerprint() != trained_with:
+        raise UserError(
+            f"The language model {', '.join(recipe.language.pretrained())} has changed: it is not "
+            "the one that this run was trained with. Name a copy of that one with --set "
+            "language.model=DIR, or train again in another --run."
+        )
+    return language
+
+
 def agent_setup(
     run: Run, recipe: Recipe, manifest: StageManifest, device: torch.device
 ) -> AgentSetup | ModelFreeSetup:
     """What an agent was trained with. Refuses a world model or language model that has changed."""
-    language: LanguageEncoder = registry.build(recipe.language)
-    if language.fingerprint() != manifest.language_model:
-        raise UserError(
-            f"The language model {', '.join(recipe.language.pretrained())} has changed: it is not "
-            f"the one that the agent of {run.path} was trained with. Name a copy of that one with "
-            "--set language.model=DIR, or train a new agent."
-        )
+    language = load_language(recipe, manifest.language_model)
     if recipe.agent.model_free:
         return ModelFreeSetup(recipe, manifest.data.spec, language)
     if digest(run.agent_world_model) != manifest.world_model:
@@ -71,6 +80,6 @@ def agent_setup(
             f"{run.agent_world_model} is not the world model that the agent was trained in. "
             "Restore it from a copy."
         )
-    world_model = WorldModel(recipe, manifest.data.spec)
+    world_model: WorldModel[SequenceModel] = WorldModel(recipe, manifest.data.spec)
     load_weights(world_model, run.agent_world_model)
     return AgentSetup(recipe, manifest.data.spec, world_model.to(device).freeze(), language)

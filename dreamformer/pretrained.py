@@ -3,6 +3,7 @@
 import logging
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import hf_hub_download, list_repo_files, snapshot_download
 
@@ -39,6 +40,24 @@ def locate(model: str, download: bool = True) -> Path:
         f"doctor --download` and share its Hugging Face cache (HF_HOME); or run `hf download "
         f"{model} --local-dir DIR` and name that folder, as in `--set language.model=DIR`."
     )
+
+
+def load_transformer(kind: str, model: str, setting: str) -> Any:
+    """A class of `transformers`, by name, from the model that `setting` names. It is frozen."""
+    import transformers
+    from torch import nn
+
+    folder = locate(model)
+    transformers.logging.disable_progress_bar()
+    loader = getattr(transformers, kind)
+    try:
+        found = transformers.AutoConfig.from_pretrained(folder)
+        if not isinstance(found, getattr(loader, "config_class", object)):
+            raise ValueError(f"it is a {found.model_type} model")  # it would get random weights
+        loaded = loader.from_pretrained(folder)
+    except Exception as error:  # each file of a model has a loader with errors of its own
+        raise UserError(f"{setting}: {folder} does not load as a {kind} ({error}).") from error
+    return loaded.requires_grad_(False) if isinstance(loaded, nn.Module) else loaded
 
 
 def _cached(model: str) -> Path:

@@ -24,6 +24,7 @@ def quickstart(
     path, recipe, data = Path(path), recipe or RecipeChoice(), data or DataChoice()
     # A language model that cannot be had is found out now, not after the first stage.
     chosen = choose_recipe(path, "wm", recipe, bool(data.paths)).recipe
+    chosen.check_rollouts()
     for model in chosen.language.pretrained():
         locate(model)
     if not chosen.agent.model_free:

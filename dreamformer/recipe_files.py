@@ -35,7 +35,7 @@ def merge(base: Table, changes: Table) -> Table:
     merged = dict(base)
     for key, value in changes.items():
         nested = isinstance(value, dict) and isinstance(base.get(key), dict)
-        keeps = nested and (value or key in Recipe.model_fields)
+        keeps = nested and (value or key in Recipe.model_fields.keys() - {"decoder"})
         merged[key] = merge(base[key], value) if keeps else value
     return merged
 

@@ -16,10 +16,12 @@ from dreamformer.spelling import suggest
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.parts import PartConfig
 from dreamformer_schemas.recipe import Recipe
+from dreamformer_schemas.video import DecoderConfig
 
 DEFAULT_RECIPE = "quickstart"
 
 SECTIONS: dict[str, Any] = {key: field.annotation for key, field in Recipe.model_fields.items()}
+SECTIONS["decoder"] = DecoderConfig
 
 
 def load_recipe(name_or_file: str | Path, overrides: Sequence[str] = ()) -> Recipe:
@@ -62,6 +64,8 @@ def _resolve(table: Table, overrides: Sequence[str]) -> Recipe:
 
 def _section(key: str, settings: Any) -> Any:
     model = SECTIONS[key]
+    if key == "decoder" and settings in ({}, None):
+        return None
     if not isinstance(settings, dict):
         raise UserError(f"{key} is a section, not a value. Name one of its settings: {key}.KEY.")
     if issubclass(model, PartConfig):

@@ -14,7 +14,8 @@ from PIL import Image
 import toys
 from dreamformer.data.selection import DataChoice
 from dreamformer.data.sources import open_data
-from dreamformer.dream import DreamSettings, dream, predict
+from dreamformer.dream import DreamSettings, dream
+from dreamformer.dreaming.prediction import predict
 from dreamformer.evaluation.report import write_report
 from dreamformer.training.settings import RecipeChoice
 from dreamformer.training.stages import train

@@ -18,7 +18,7 @@ from dreamformer.data.latents import LatentCache
 from dreamformer.devices import autocast, compute_dtype
 from dreamformer.interfaces.algorithm import AgentSetup, Algorithm
 from dreamformer.interfaces.data_source import DataSource
-from dreamformer.interfaces.sequence_model import States
+from dreamformer.interfaces.sequence_model import SequenceModel, States
 from dreamformer.nn.noise import Noise
 from dreamformer.training.learner import Learner
 from dreamformer.training.loop import prefetch
@@ -124,7 +124,7 @@ def _measure(
     return measured, counter.get_total_flops()
 
 
-def _frozen(case: Case) -> tuple[WorldModel, torch.dtype]:
+def _frozen(case: Case) -> tuple[WorldModel[SequenceModel], torch.dtype]:
     dtype = compute_dtype(case.recipe.agent.precision, case.device)
     return WorldModel(case.recipe, case.data.index.spec).to(case.device).freeze(dtype), dtype
 

@@ -41,7 +41,8 @@ class LatentCache(DataSource):
             f"{VERSION} {weights} {source.fingerprint()}".encode()
         ).hexdigest()
         self.path = folder / f"{self.key}.npy"
-        code = (CODE, np.float16, (latent.tokens, latent.width))
+        kind, width = (np.int32, 1) if latent.vocabulary else (np.float16, latent.width)
+        code = (CODE, kind, (latent.tokens, width))
         self.dtype = np.dtype([code, (ACTION, np.float32, (self.index.spec.action_size,))])
 
     @cached_property
@@ -112,7 +113,8 @@ class LatentCache(DataSource):
             frames = self.source.read(first, last, [*self.fields, ACTION])
             views = {name: torch.tensor(frames[name], device=device)[None] for name in self.fields}
             part = rows[first - start : last - start]
-            part[CODE] = tokenizer.encode(views)[0].half().cpu().numpy()
+            code = tokenizer.encode(views)[0]
+            part[CODE] = (code.half() if code.is_floating_point() else code).cpu().numpy()
             part[ACTION] = frames[ACTION]
         return rows
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,8 +13,10 @@ from dreamformer import registry
 from dreamformer.data.layout import frames_at_once
 from dreamformer.data.windows import Integers, Spans, read_windows
 from dreamformer.diagnostics.probes import Sample, Samples, latent_use, probe
-from dreamformer.dream import predict, psnr
+from dreamformer.dreaming.errors import psnr
+from dreamformer.dreaming.prediction import predict
 from dreamformer.interfaces.data_source import DataSource, Frames
+from dreamformer.nn.noise import Noise
 from dreamformer.world_model import WorldModel
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import ACTION, DataIndex, Subset
@@ -27,7 +30,7 @@ FRAMES_PER_CLIP = 128  # of those that the user allows; a clip is decoded four t
 
 @torch.inference_mode()
 def diagnose_world_model(
-    model: WorldModel, recipe: Recipe, data: DataSource, subset: Subset, frames: int
+    model: WorldModel[Any], recipe: Recipe, data: DataSource, subset: Subset, frames: int
 ) -> WorldModelDiagnosis:
     spec, rng = data.index.spec, np.random.default_rng(0)
     fields, latent = recipe.tokenizer.fields(spec), recipe.tokenizer.latent(spec)
@@ -49,7 +52,7 @@ def diagnose_world_model(
 
 
 def _fidelity(
-    model: WorldModel, clips: Frames, context: int, trained: int
+    model: WorldModel[Any], clips: Frames, context: int, trained: int
 ) -> dict[str, ViewFidelity]:
     others = clips[ACTION].copy()
     others[:, context - 1 :] = np.roll(others[:, context - 1 :], 1, axis=0)
@@ -73,7 +76,7 @@ def _fidelity(
     return {camera: of(camera) for camera in guesses["dream"][0]}
 
 
-def _reconstruct(model: WorldModel, clip: Frames, trained: int, seed: int) -> Frames:
+def _reconstruct(model: WorldModel[Any], clip: Frames, trained: int, seed: int) -> Frames:
     """In pieces of the length that the model trained on, since a posterior may need history."""
     pieces = []
     for start in range(0, clip[ACTION].shape[1], trained):
@@ -83,7 +86,7 @@ def _reconstruct(model: WorldModel, clip: Frames, trained: int, seed: int) -> Fr
 
 
 def _samples(
-    model: WorldModel,
+    model: WorldModel[Any],
     data: DataSource,
     fields: Sequence[str],
     subset: Subset,
@@ -103,9 +106,10 @@ def _samples(
     return {scene: sample(np.sort(starts[drawn == scene])) for scene in dict.fromkeys(drawn)}
 
 
-def _encode(model: WorldModel, frames: Frames) -> Tensor:
+def _encode(model: WorldModel[Any], frames: Frames) -> Tensor:
     device = next(model.parameters()).device
-    return model.tokenizer.encode({k: torch.from_numpy(v).to(device) for k, v in frames.items()})
+    code = model.tokenizer.encode({k: torch.from_numpy(v).to(device) for k, v in frames.items()})
+    return code if code.is_floating_point() else model.tokenizer.sample(code, Noise(0, device)).z
 
 
 def _quantities(index: DataIndex, scene: str | None) -> Quantities:

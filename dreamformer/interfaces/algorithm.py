@@ -11,9 +11,11 @@ from dreamformer.interfaces.data_source import DataSource
 from dreamformer.interfaces.language_encoder import LanguageEncoder
 from dreamformer.interfaces.losses import Losses
 from dreamformer.interfaces.policy import Policy
+from dreamformer.interfaces.sequence_model import Act, SequenceModel
 from dreamformer.interfaces.tokenizer import Tokenizer
 from dreamformer.nn.noise import Noise, Shard
 from dreamformer.world_model import WorldModel
+from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec, Subset
 from dreamformer_schemas.recipe import Recipe
 
@@ -92,7 +94,7 @@ class Algorithm(nn.Module, ABC):
 class AgentSetup:
     recipe: Recipe
     spec: DataSpec
-    world_model: WorldModel  # frozen
+    world_model: WorldModel[SequenceModel]  # frozen
     language: LanguageEncoder
 
 
@@ -114,6 +116,10 @@ class AgentAlgorithm(Algorithm):
 
     @abstractmethod
     def policy(self) -> Policy[Any]: ...
+
+    def actor(self, sentences: Sequence[str], noise: Noise) -> Act:
+        """Follows one sentence in each row of an imagined rollout, for `dream --text`."""
+        raise UserError(f"The {self.setup.recipe.agent.name} agent cannot act in a dream.")
 
     def diagnose(self, batch: Batch, step: Step) -> dict[str, Tensor]:
         """Figures that show what has been learnt; by default, the losses."""

@@ -11,7 +11,10 @@ Views = dict[str, Tensor]  # camera -> (B, T, height, width, 3); a vector field 
 
 @dataclass(frozen=True)
 class Latent:
-    """Of an embedding, z is uniform numbers, from which the sequence model draws its own z."""
+    """Of an embedding, z is uniform numbers, from which the sequence model draws its own z.
+
+    With a vocabulary, the code is integer ids (B, T, N, 1), and z has the vector of each.
+    """
 
     code: Tensor  # (B, T, N, width): the encoder's output, which the latent cache keeps
     z: Tensor  # (B, T, N, width): one draw from it
@@ -33,6 +36,14 @@ class Tokenizer(nn.Module, ABC):
 
     @abstractmethod
     def losses(self, views: Views, latent: Latent) -> Losses: ...
+
+    def learn(self, views: Views, noise: Noise) -> Losses:
+        """Its losses when it learns alone."""
+        return self.losses(views, self.sample(self.encode(views), noise))
+
+    def adversary(self) -> nn.Module | None:
+        """A submodule that learns against the rest, with an optimiser of its own."""
+        return None
 
     def calibrate(self, views: Views) -> None:
         """Given some training frames, after a phase in which it has learnt alone."""

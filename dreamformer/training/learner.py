@@ -36,6 +36,7 @@ def shards_of(config: AlgorithmConfig, processes: Processes) -> list[Shard]:
 
 def learning_rate_factor(config: AlgorithmConfig, number: int, done: float) -> float:
     warm = min(1, (number + 1) / config.warmup_steps) if config.warmup_steps else 1
+    warm *= min(1, done / config.warmup) if config.warmup else 1
     cool = min(1, (1 - done) / config.cooldown) if config.cooldown else 1
     return warm * cool
 

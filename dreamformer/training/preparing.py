@@ -10,16 +10,16 @@ import torch
 
 from dreamformer import registry
 from dreamformer.data.latents import LatentCache
+from dreamformer.data.windows import Spans
 from dreamformer.devices import autocast, compute_dtype
 from dreamformer.files import digest, replacing
 from dreamformer.interfaces.algorithm import AgentSetup, Algorithm, ModelFreeSetup
 from dreamformer.interfaces.data_source import DataSource
-from dreamformer.loading import agent_setup, load_world_model
+from dreamformer.loading import agent_setup, load_language, load_world_model
+from dreamformer.pretrained import locate
 from dreamformer.run import LATENTS, Run
 from dreamformer.training.loop import is_finished
-from dreamformer.training.memory import (
-    refuse_oversized,
-)
+from dreamformer.training.memory import refuse_oversized
 from dreamformer.training.processes import Processes
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec
@@ -44,17 +44,24 @@ def prepare(
 
 
 def _prepare_world_model(run: Run, source: DataSource, record: DataRecord) -> Prepared:
-    check_world_model(run.recipe, record.spec)
-    torch.manual_seed(run.recipe.wm.seed)
-    algorithm = registry.build(run.recipe.wm, run.recipe, record.spec)
-    earlier = run.stage("wm")
-    manifest = _manifest(algorithm, data=record, borrowed_from=earlier and earlier.borrowed_from)
+    recipe, earlier, language = run.recipe, run.stage("wm"), None
+    check_world_model(recipe, record.spec)
+    if recipe.text_tokens and Spans.of_labels(source.index, "training")[1]:
+        trained_with = earlier.language_model if earlier and run.has_work("wm") else None
+        language = load_language(recipe, trained_with).fingerprint()
+    torch.manual_seed(recipe.wm.seed)
+    algorithm = registry.build(recipe.wm, recipe, record.spec)
+    lender = earlier and earlier.borrowed_from
+    manifest = _manifest(algorithm, data=record, language_model=language, borrowed_from=lender)
     return algorithm, source, manifest, lambda: None
 
 
 def check_world_model(recipe: Recipe, spec: DataSpec) -> None:
-    recipe.check_agent(spec)  # an agent that could not train in it is found now, not days from now
+    recipe.check_world_model(spec)
     refuse_oversized(lambda: registry.build(recipe.wm, recipe, spec))
+    parts = [recipe.tokenizer, *([recipe.language] if recipe.text_tokens else [])]
+    for model in (model for part in parts for model in part.pretrained()):
+        locate(model)
 
 
 def _prepare_model_free(

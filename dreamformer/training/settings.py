@@ -16,7 +16,7 @@ from dreamformer_schemas.recipe import Recipe
 from dreamformer_schemas.run import DataRecord, NamedRecipe, RunManifest, StageName
 
 SECTIONS: dict[StageName, tuple[str, ...]] = {
-    "wm": ("collect", "tokenizer", "sequence_model", "wm"),
+    "wm": ("collect", "tokenizer", "sequence_model", "decoder", "wm"),
     "agent": ("language", "reward", "agent"),
 }
 
@@ -47,17 +47,22 @@ def choose_recipe(path: Path, stage: StageName, choice: RecipeChoice, has_data: 
     run = Run.open(path)
     named = run if choice.recipe is None else _with_recipe(run, stage, choice.recipe)
     recipe = override(named.recipe, choice.assignments(stage, [stage]))
+    if stage == "agent":
+        recipe.check_rollouts()
     remedy = "Leave these changes out" if named is run else "Leave out --recipe and these changes"
     for each, sections in SECTIONS.items():
         if run.has_work(each) or run.has_work("agent"):  # an agent has a world model of its own
-            _refuse_changes(run, recipe, sections, remedy)
+            read = ["language"] if run.recipe.text_tokens else []
+            refuse_changes(run, recipe, [*sections, *read], remedy)
             if each != stage:  # its length, too, is for its own command to change
                 recipe = recipe.model_copy(update={each: getattr(run.recipe, each)})
     return Run(path, named.manifest, recipe)
 
 
 def _is_model_free(choice: RecipeChoice) -> bool:
-    return load_recipe(choice.recipe or DEFAULT_RECIPE, choice.overrides).agent.model_free
+    recipe = load_recipe(choice.recipe or DEFAULT_RECIPE, choice.overrides)
+    recipe.check_rollouts()  # or the user would be sent to train a world model in vain
+    return recipe.agent.model_free
 
 
 def _with_recipe(run: Run, stage: StageName, name: str) -> Run:
@@ -68,6 +73,7 @@ def _with_recipe(run: Run, stage: StageName, name: str) -> Run:
         same, later = source.digest == sources[each].digest, (each, stage) == ("agent", "wm")
         # A model-free agent has nothing of the first stage but the play.
         settled = run.has_work(each) or (run.recipe.agent.model_free and run.has_work("agent"))
+        settled |= same and run.has_work("wm") and bool(run.recipe.text_tokens)  # its language
         if settled and (same or later or not run.has_work(each)):
             continue
         sources[each] = source
@@ -138,7 +144,7 @@ def _sources(name: str, recipe: Recipe) -> dict[StageName, NamedRecipe]:
     return sources
 
 
-def _refuse_changes(run: Run, recipe: Recipe, sections: Sequence[str], remedy: str) -> None:
+def refuse_changes(run: Run, recipe: Recipe, sections: Sequence[str], remedy: str) -> None:
     parts = run.recipe.parts()
     free = {f"{key}.{name}" for key, part in parts.items() for name in part.adjustable}
     before, after = (r.model_dump(mode="json", include=set(sections)) for r in (run.recipe, recipe))

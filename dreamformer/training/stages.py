@@ -14,10 +14,7 @@ from dreamformer.run import LATENTS, NOUNS, Run
 from dreamformer.training.borrowing import borrow_world_model
 from dreamformer.training.learner import Learner, shards_of
 from dreamformer.training.loop import Loop
-from dreamformer.training.memory import (
-    explaining_out_of_memory,
-    reuse_freed_memory,
-)
+from dreamformer.training.memory import explaining_out_of_memory, reuse_freed_memory
 from dreamformer.training.metrics import read_metrics
 from dreamformer.training.phases import check_windows, train_phases
 from dreamformer.training.preparing import prepare

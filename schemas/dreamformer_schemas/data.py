@@ -1,10 +1,11 @@
 """What a data set holds, and where it came from."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import NonNegativeInt, PositiveInt
 
-from dreamformer_schemas.base import Schema
+from dreamformer_schemas.base import Schema, UserError
 
 Size = tuple[PositiveInt, PositiveInt]  # height, width
 Subset = Literal["training", "validation"]
@@ -23,6 +24,15 @@ class DataSpec(Schema):
     """Actions are float32 (action_size,), in [-1, 1]."""
     binary_actions: tuple[NonNegativeInt, ...] = ()
     """The action dimensions that are only ever -1 or +1, such as a gripper's."""
+
+    def some_cameras(self, names: Sequence[str], setting: str) -> tuple[str, ...]:
+        """The cameras that `setting` names, in order; all if it names none."""
+        for name in sorted(set(names) - set(self.cameras)):
+            raise UserError(
+                f"{setting} names the camera {name}, but the data's are: "
+                f"{', '.join(self.cameras) or 'none'}. Name one of those."
+            )
+        return tuple(sorted(set(names or self.cameras)))
 
 
 class Origin(Schema):

@@ -6,20 +6,33 @@ that cannot work. That happens before any model is loaded.
 
 from abc import abstractmethod
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveInt,
+    model_validator,
+)
 
 from dreamformer_schemas.base import Schema
 from dreamformer_schemas.comparison import PublishedScore
 from dreamformer_schemas.cost import RolloutDesign
-from dreamformer_schemas.data import DataSpec
+from dreamformer_schemas.data import DataSpec, Size
 
 Width = Annotated[int, Field(ge=1, le=65_536)]
 Depth = Annotated[int, Field(ge=1, le=256)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Quantities = dict[str, tuple[str, tuple[int, ...]]]  # name -> a vector field, and entries of it
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
+ModelName = Annotated[
+    str,
+    Field(min_length=1, max_length=250),
+    # A folder is recorded so that later commands find it from any working directory.
+    AfterValidator(lambda model: str(Path(model).absolute()) if Path(model).is_dir() else model),
+]
 
 
 class LatentSpec(Schema):
@@ -33,6 +46,10 @@ class LatentSpec(Schema):
     """The last so many values say only how the scene looks. An agent is not shown them."""
     embedding: bool = False
     """Whether the code is only evidence, from which the sequence model infers z."""
+    vocabulary: PositiveInt | None = None
+    """Set where a token is one of so many ids, each of which stands for `width` values."""
+    grid: Size | None = None
+    """Set where the tokens tile the picture, row by row."""
 
 
 class StateSpec(Schema):
@@ -72,6 +89,10 @@ class TokenizerConfig(PartConfig):
         """What it encodes of a frame."""
         return tuple(sorted(data.cameras))
 
+    def views(self, data: DataSpec) -> dict[str, Size]:
+        """The cameras among those fields."""
+        return {name: data.cameras[name] for name in self.fields(data) if name in data.cameras}
+
     @abstractmethod
     def latent(self, data: DataSpec) -> LatentSpec: ...
 
@@ -86,6 +107,16 @@ class SequenceModelConfig(PartConfig):
     def design(self) -> RolloutDesign | None:
         """This model's row of `dreamformer cost`."""
         return None
+
+    def specimen(self, width: int, depth: int, frames: int) -> "Specimen | None":
+        """What `cost --measure` times: this model at that size, for rollouts of `frames`."""
+        return None
+
+
+class Specimen(NamedTuple):
+    config: SequenceModelConfig
+    latent: LatentSpec
+    frames: int  # the length that it is built for
 
 
 class RewardConfig(PartConfig):
@@ -153,6 +184,8 @@ class AlgorithmConfig(PartConfig):
     gradient_clip: float = Field(100, gt=0)
     """The largest gradient norm, for each optimiser."""
     warmup_steps: NonNegativeInt = 0
+    warmup: Probability = 0
+    """The first share of each phase, over which learning rates rise from zero."""
     cooldown: Probability = 0
     """The last share of the stage, over which learning rates fall linearly to zero."""
     log_every: PositiveInt = 50
@@ -178,6 +211,8 @@ class AlgorithmConfig(PartConfig):
 
 class WorldModelAlgorithmConfig(AlgorithmConfig):
     kind = "wm"
+    trains_video: ClassVar[bool] = False
+    """Whether it trains a video model and its decoder, or else a model with states."""
 
     sequence_length: int = Field(64, ge=2, le=4096)
     """T: the frames in a training sequence, and so the most that the model can attend over."""

@@ -2,7 +2,7 @@
 
 from pydantic import Field, NonNegativeInt, PositiveInt, SerializeAsAny
 
-from dreamformer_schemas.base import Schema
+from dreamformer_schemas.base import Schema, UserError
 from dreamformer_schemas.data import DataSpec, Size
 from dreamformer_schemas.parts import (
     AgentAlgorithmConfig,
@@ -14,6 +14,7 @@ from dreamformer_schemas.parts import (
     TokenizerConfig,
     WorldModelAlgorithmConfig,
 )
+from dreamformer_schemas.video import DecoderConfig, VideoModelConfig
 
 
 class CollectSettings(Schema):
@@ -44,6 +45,8 @@ class Recipe(Schema):
     collect: CollectSettings
     tokenizer: SerializeAsAny[TokenizerConfig]
     sequence_model: SerializeAsAny[SequenceModelConfig]
+    decoder: SerializeAsAny[DecoderConfig] | None = None
+    """Without one, the tokenizer paints."""
     wm: SerializeAsAny[WorldModelAlgorithmConfig]
     language: SerializeAsAny[LanguageConfig]
     reward: SerializeAsAny[RewardConfig]
@@ -57,11 +60,42 @@ class Recipe(Schema):
         """This recipe with every fast path off."""
         return self.model_copy(update={key: part.plain() for key, part in self.parts().items()})
 
+    @property
+    def text_tokens(self) -> int:
+        """The vectors that the world model reads of a sentence; 0 if it reads none."""
+        model = self.sequence_model
+        return model.text_tokens if isinstance(model, VideoModelConfig) else 0
+
     def state(self, data: DataSpec) -> StateSpec:
         """The world model's state on such data. Refuses parts that do not fit together."""
         return self.sequence_model.state(self.tokenizer.latent(data), self.wm.sequence_length)
 
+    def check_world_model(self, data: DataSpec) -> None:
+        self.state(data)
+        video = isinstance(self.sequence_model, VideoModelConfig)
+        if video != self.wm.trains_video:
+            raise UserError(
+                f"{self.wm.name} cannot train {self.sequence_model.name}, which "
+                f"{'samples token ids' if video else 'has states'}. Choose another wm.name."
+            )
+        if self.decoder:
+            if not video:
+                raise UserError(f"{self.wm.name} trains no decoder. Add --set 'decoder={{}}'.")
+            self.decoder.check(self.tokenizer.latent(data), self.tokenizer.views(data))
+        if not video:
+            self.check_agent(data)  # one that could not train in it is found now, not days later
+
+    def check_rollouts(self) -> None:
+        """Refuse a world model in which the agent could not learn, whatever the data."""
+        if isinstance(self.sequence_model, VideoModelConfig) and not self.agent.model_free:
+            raise UserError(
+                f"{self.agent.name} needs differentiable rollouts; {self.sequence_model.name} "
+                "samples token ids, through which no gradient reaches an action. `train wm` and "
+                "`dream` work with it. For an agent, use a recipe such as quickstart or paper."
+            )
+
     def check_agent(self, data: DataSpec) -> None:
+        self.check_rollouts()
         self.agent.check_data(data)
         if not self.agent.model_free:
             self.agent.check(self.state(data), self.wm.sequence_length, self.sequence_model.name)

@@ -50,7 +50,7 @@ class StageManifest(Schema):
     world_model_data: DataRecord | None = None
     """What those weights were trained on."""
     language_model: str | None = None
-    """A hash of an agent's language model."""
+    """A hash of the language model that the stage has learnt from."""
     borrowed_from: str | None = None
     """The run from which a world model was copied."""
     parameters: int
@@ -74,20 +74,3 @@ class StageSummary(Schema):
     parameters: int
     metrics: dict[str, float]
     """The last that were logged."""
-
-
-class DreamError(Schema):
-    """PSNR in dB over the predicted frames."""
-
-    dream: float
-    last_frame: float
-    """Of repeating the last frame of the context."""
-
-
-class DreamResult(Schema):
-    """What `dream` prints."""
-
-    picture: str
-    video: str
-    held_out: bool
-    psnr: dict[str, DreamError]

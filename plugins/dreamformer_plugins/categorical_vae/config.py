@@ -10,6 +10,8 @@ from dreamformer_schemas.parts import Depth, LatentSpec, TokenizerConfig, Width
 class ViewsConfig(TokenizerConfig):
     adjustable = frozenset({"channels_last"})
 
+    cameras: tuple[str, ...] = ()
+    """By default, all that the data has."""
     encoder: Literal["resnet", "cnn"] = "resnet"
     """A ResNet with a spatial softmax, or strided convolutions whose last map is flattened."""
     channels: tuple[Width, ...] = Field((64, 128, 256, 512), min_length=1, max_length=8)
@@ -31,9 +33,12 @@ class ViewsConfig(TokenizerConfig):
     def plain(self) -> Self:
         return self.model_copy(update={"channels_last": False})
 
+    def fields(self, data: DataSpec) -> tuple[str, ...]:
+        return data.some_cameras(self.cameras, "tokenizer.cameras")
+
     def sizes(self, data: DataSpec) -> dict[str, Size]:
         """At which each view is encoded."""
-        return data.cameras
+        return self.views(data)
 
     def _check(self, data: DataSpec) -> None:
         if not data.cameras:
@@ -75,7 +80,8 @@ class AutoencoderConfig(ViewsConfig):
     """Each side of a view that is longer than this is shrunk to it."""
 
     def sizes(self, data: DataSpec) -> dict[str, Size]:
-        return {k: (min(h, self.side), min(w, self.side)) for k, (h, w) in data.cameras.items()}
+        views = self.views(data).items()
+        return {name: (min(h, self.side), min(w, self.side)) for name, (h, w) in views}
 
     def latent(self, data: DataSpec) -> LatentSpec:
         self._check(data)

@@ -15,7 +15,7 @@ class ViewsTokenizer(Tokenizer):
     def __init__(self, config: ViewsConfig, data: DataSpec, logits: int | None) -> None:
         """The latent is a layer of `logits` after the features, or else the features."""
         super().__init__()
-        self.cameras, self.sizes = dict(sorted(data.cameras.items())), config.sizes(data)
+        self.cameras, self.sizes = config.views(data), config.sizes(data)
         encoders = [ENCODERS[config.encoder](config, self.sizes[name]) for name in self.cameras]
         self.encoders = nn.ModuleList(encoders)
         self.posterior = nn.Sequential(

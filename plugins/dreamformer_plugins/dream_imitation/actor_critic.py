@@ -1,5 +1,6 @@
 """Dream Imitation: Eq. 8 and 9, by backpropagation through the frozen dynamics."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 
 import torch
@@ -12,7 +13,7 @@ from dreamformer.interfaces.algorithm import AgentAlgorithm, AgentSetup, Batch, 
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.interfaces.losses import Losses
 from dreamformer.interfaces.reward import Reward
-from dreamformer.interfaces.sequence_model import States
+from dreamformer.interfaces.sequence_model import Act, States
 from dreamformer.interfaces.tokenizer import Latent
 from dreamformer.nn.noise import Noise
 from dreamformer_plugins.dream_imitation.agent import Agent
@@ -157,3 +158,6 @@ class ActorCritic(AgentAlgorithm):
 
     def policy(self) -> AgentPolicy:
         return AgentPolicy(self.config, self.model, self.setup)
+
+    def actor(self, sentences: Sequence[str], noise: Noise) -> Act:
+        return self.policy().in_dreams(sentences, noise)

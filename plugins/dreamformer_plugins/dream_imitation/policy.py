@@ -9,6 +9,7 @@ from torch import Tensor
 
 from dreamformer.interfaces.algorithm import AgentSetup
 from dreamformer.interfaces.policy import Action, Goal, Observation, Policy
+from dreamformer.interfaces.sequence_model import Act, States
 from dreamformer.interfaces.tokenizer import Latent
 from dreamformer.nn.noise import JoinedNoise, Noise
 from dreamformer.nn.observations import as_views
@@ -70,19 +71,30 @@ class AgentPolicy(Policy[Carry]):
         now = tokenizer.sample(tokenizer.encode(views), noise)
         states = self._states(now, carries)
         plans = [self._plan(state, carry) for state, carry in zip(states, carries, strict=True)]
-        settings = self.config.inference
-        actions = self.agent.act(
-            states, torch.cat(plans), noise if settings.sample_actions else None
-        )
-        actions = self.agent.round_binary(actions, noise if settings.draw_binary_actions else None)[
-            :, 0
-        ]
+        actions = self._choose(states, torch.cat(plans), noise)[:, 0]
         following = []
         for row, (carry, plan) in enumerate(zip(carries, plans, strict=True)):
             history = (*carry.history, Past(now.code[row, 0], now.z[row, 0], actions[row]))
             history = history[-context:] if context else ()
             following.append(replace(carry, history=history, projected=plan, steps=carry.steps + 1))
         return list(zip(actions.cpu().numpy().copy(), following, strict=True))
+
+    def in_dreams(self, sentences: Sequence[str], noise: Noise) -> Act:
+        agent, plans = self.agent, []
+        goals = agent.language_goal(self.setup.language.embed(sentences).to(self.device))
+
+        def act(state: States, step: int) -> Tensor:
+            seen = agent.see(state)
+            if step % self.config.inference.replan_every == 0:
+                plans.append(agent.proposed(agent.state_code(seen[:, 0]), goals, noise))
+            return self._choose(seen, agent.actor.project(plans[-1]), noise)
+
+        return act
+
+    def _choose(self, states: Tensor, projected: Tensor, noise: Noise) -> Tensor:
+        settings = self.config.inference
+        actions = self.agent.act(states, projected, noise if settings.sample_actions else None)
+        return self.agent.round_binary(actions, noise if settings.draw_binary_actions else None)
 
     def _states(self, now: Latent, carries: Sequence[Carry]) -> Tensor:
         """(B, 1, state). Rows whose histories are equally long share a pass."""

@@ -12,9 +12,10 @@ from torch.nn.functional import pad, scaled_dot_product_attention
 from dreamformer.interfaces.sequence_model import Act, SequenceModel, States
 from dreamformer.interfaces.tokenizer import Latent
 from dreamformer.nn.noise import Noise
+from dreamformer.nn.transformer import Block
 from dreamformer_plugins.gpt.caches import CACHES
 from dreamformer_plugins.gpt.config import BackboneConfig
-from dreamformer_plugins.gpt.transformer import Block, Positions
+from dreamformer_plugins.gpt.positions import Positions
 from dreamformer_schemas.parts import LatentSpec
 
 Function = TypeVar("Function", bound=Callable[..., Tensor])
@@ -41,7 +42,8 @@ class Backbone(SequenceModel):
             nn.Linear(config.width, config.width),
         )
         self.positions = Positions(config, self.capacity)
-        self.blocks = [Block(config) for _ in range(config.blocks)]
+        shape = config.width, config.heads, config.expansion, config.dropout
+        self.blocks = [Block(*shape) for _ in range(config.blocks)]
         self.layers = nn.ModuleList(self.blocks)
         self.norm = nn.LayerNorm(config.width)
         self.predictor = nn.Linear(config.width, latent.width)

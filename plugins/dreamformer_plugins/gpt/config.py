@@ -5,7 +5,14 @@ from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.cost import RolloutDesign
-from dreamformer_schemas.parts import Depth, LatentSpec, SequenceModelConfig, StateSpec, Width
+from dreamformer_schemas.parts import (
+    Depth,
+    LatentSpec,
+    SequenceModelConfig,
+    Specimen,
+    StateSpec,
+    Width,
+)
 
 Ramp = tuple[NonNegativeFloat, NonNegativeFloat]
 
@@ -38,9 +45,13 @@ class BackboneConfig(SequenceModelConfig):
     def plain(self) -> Self:
         return self.model_copy(update={"cache": "concatenated", "compile": False})
 
+    def _specimen(self, width: int, depth: int, latent: LatentSpec, frames: int) -> Specimen:
+        config = type(self)(name=self.name, width=width, blocks=depth, heads=4, expansion=4)
+        return Specimen(config, latent, frames)
+
     def _state(self, latent: LatentSpec, needed: str) -> StateSpec:
         given = "categorical" if latent.classes else "continuous"
-        given = "embedding" if latent.embedding else given
+        given = "embedding" if latent.embedding else "discrete" if latent.vocabulary else given
         if (latent.tokens, given) != (1, needed):
             raise UserError(
                 f"{self.name} needs one {needed} token for each frame, and the tokenizer gives "
@@ -54,6 +65,14 @@ class ContinuousGPTConfig(BackboneConfig):
 
     def state(self, latent: LatentSpec, frames: int) -> StateSpec:
         return self._state(latent, "continuous")
+
+    def design(self) -> RolloutDesign:
+        return RolloutDesign(
+            method="Continuous GPT", tokenizer="Keypoints", tokens_per_frame=1, passes_per_frame=1
+        )
+
+    def specimen(self, width: int, depth: int, frames: int) -> Specimen:
+        return self._specimen(width, depth, LatentSpec(tokens=1, width=128), frames)
 
 
 class GPTConfig(BackboneConfig):
@@ -84,3 +103,6 @@ class GPTConfig(BackboneConfig):
             tokens_per_frame=1,
             passes_per_frame=1,
         )
+
+    def specimen(self, width: int, depth: int, frames: int) -> Specimen:
+        return self._specimen(width, depth, LatentSpec(tokens=1, width=64 * 32, classes=32), frames)

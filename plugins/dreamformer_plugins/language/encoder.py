@@ -1,6 +1,5 @@
 """Always embeds the text itself: a data set's embeddings may be another model's."""
 
-import hashlib
 import threading
 from collections.abc import Sequence
 from functools import lru_cache
@@ -13,8 +12,8 @@ from transformers.utils.logging import disable_progress_bar
 
 from dreamformer.interfaces.language_encoder import LanguageEncoder
 from dreamformer.pretrained import locate
-from dreamformer.weights import tensor_digest
 from dreamformer_plugins.language.config import SentenceTransformerConfig
+from dreamformer_plugins.language.fingerprint import fingerprint
 from dreamformer_schemas.base import UserError
 
 
@@ -43,7 +42,4 @@ class SentenceEncoder(LanguageEncoder):
             return torch.from_numpy(self.model.encode(list(sentences), show_progress_bar=False))
 
     def fingerprint(self) -> str:
-        # By value, since the names of a model's tensors vary with the library's version.
-        weights = sorted(tensor_digest({"": weight}) for weight in self.model.parameters())
-        words = sorted(self.model.tokenizer.get_vocab().items())
-        return hashlib.sha256(repr((weights, words)).encode()).hexdigest()
+        return fingerprint(self.model, self.model.tokenizer.get_vocab())

@@ -1,7 +1,15 @@
 from pydantic import Field, NonNegativeFloat
 
 from dreamformer_schemas.base import UserError
-from dreamformer_schemas.parts import LatentSpec, Probability, SequenceModelConfig, StateSpec, Width
+from dreamformer_schemas.cost import RolloutDesign
+from dreamformer_schemas.parts import (
+    LatentSpec,
+    Probability,
+    SequenceModelConfig,
+    Specimen,
+    StateSpec,
+    Width,
+)
 
 
 class RSSMConfig(SequenceModelConfig):
@@ -29,3 +37,13 @@ class RSSMConfig(SequenceModelConfig):
             )
         z = self.categories * self.classes
         return StateSpec(h=self.width, z=z, differentiable=True, filtered=True)
+
+    def design(self) -> RolloutDesign:
+        return RolloutDesign(
+            method="RSSM", tokenizer="CNN", tokens_per_frame=1, passes_per_frame=1, attention="none"
+        )
+
+    def specimen(self, width: int, depth: int, frames: int) -> Specimen:
+        """It has one recurrent layer, whatever the depth."""
+        config = RSSMConfig(name=self.name, width=width, hidden=width)
+        return Specimen(config, LatentSpec(tokens=1, width=1024, embedding=True), frames)

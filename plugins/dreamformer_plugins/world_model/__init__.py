@@ -1,1 +1,1 @@
-"""The first stage: a tokenizer and a sequence model, trained end to end on play."""
+"""The first stage: a tokenizer and a sequence model learn from play, end to end or in turn."""

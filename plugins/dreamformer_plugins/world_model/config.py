@@ -1,6 +1,12 @@
+from typing import Annotated
+
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
-from dreamformer_schemas.parts import Width, WorldModelAlgorithmConfig
+from dreamformer_schemas.base import Schema
+from dreamformer_schemas.parts import Depth, Probability, Width, WorldModelAlgorithmConfig
+
+Beta = Annotated[float, Field(ge=0, lt=1)]
+Betas = tuple[Beta, Beta]
 
 
 class WorldModelLearningConfig(WorldModelAlgorithmConfig):
@@ -25,3 +31,48 @@ class WorldModelLearningConfig(WorldModelAlgorithmConfig):
     def batch_sizes(self) -> dict[str, int]:
         first = {"tokenizer_batch_size": self.tokenizer_batch_size} if self.tokenizer_first else {}
         return super().batch_sizes() | first
+
+
+class TokenizerPhase(Schema):
+    share: float = Field(0.3, gt=0, lt=1)
+    """Of the stage."""
+    batch_size: Width = 160
+    frames: Depth = 1
+    """Unrelated frames in each row of a batch."""
+    learning_rate: PositiveFloat = 1e-4
+    betas: Betas = (0.5, 0.9)
+    weight_decay: NonNegativeFloat = 0.01
+
+
+class DecoderPhase(Schema):
+    share: float = Field(0.3, gt=0, lt=1)
+    """Of the stage, if the recipe has a decoder."""
+    batch_size: Width = 64
+    learning_rate: PositiveFloat = 5e-5
+    betas: Betas = (0.9, 0.99)
+    weight_decay: NonNegativeFloat = 0.01
+
+
+class StagedLearningConfig(WorldModelAlgorithmConfig):
+    """Trains the tokenizer, then a video model on its cached tokens, then any decoder."""
+
+    trains_video = True
+
+    steps: NonNegativeInt = 600_000
+    batch_size: Width = 128
+    sequence_length: int = Field(26, ge=2, le=4096)
+    gradient_clip: PositiveFloat = 1
+    learning_rate: PositiveFloat = 1e-4
+    """With the next two, for the video model."""
+    betas: Betas = (0.9, 0.95)
+    weight_decay: NonNegativeFloat = 0.1
+    labelled_share: Probability = 0.5
+    """Of a model that reads text: the clips that begin in a label. The rest begin anywhere."""
+    tokenizer: TokenizerPhase = TokenizerPhase()
+    decoder: DecoderPhase = DecoderPhase()
+
+    def batch_sizes(self) -> dict[str, int]:
+        return super().batch_sizes() | {
+            "tokenizer.batch_size": self.tokenizer.batch_size,
+            "decoder.batch_size": self.decoder.batch_size,
+        }

@@ -3,29 +3,28 @@
 from collections.abc import Sequence
 from functools import partial
 
-import numpy as np
 import torch
 
 from dreamformer.data.latents import CODE
-from dreamformer.data.windows import NoWindows, Spans, read_windows
 from dreamformer.interfaces.algorithm import Algorithm, Batch, Phase, Sampler, Step
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.interfaces.losses import Losses
-from dreamformer.nn.noise import Shard
+from dreamformer.interfaces.sequence_model import SequenceModel
 from dreamformer.nn.pixels import random_shift, recolour
 from dreamformer.world_model import WorldModel
 from dreamformer_plugins.world_model.config import WorldModelLearningConfig
+from dreamformer_plugins.world_model.samplers import windows
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import ACTION, DataSpec, Subset
 from dreamformer_schemas.recipe import Recipe
 
 
 class WorldModelLearning(Algorithm):
-    model: WorldModel
+    model: WorldModel[SequenceModel]
 
     def __init__(self, config: WorldModelLearningConfig, recipe: Recipe, spec: DataSpec) -> None:
         super().__init__()
-        self.config, self.cameras = config, sorted(spec.cameras)
+        self.config, self.cameras = config, sorted(recipe.tokenizer.views(spec))
         self.fields = recipe.tokenizer.fields(spec)
         if config.tokenizer_first and recipe.tokenizer.latent(spec).embedding:
             raise UserError(
@@ -55,7 +54,7 @@ class WorldModelLearning(Algorithm):
     def sampler(self, data: DataSource, subset: Subset) -> Sampler:
         config = self.config
         if config.tokenizer_first:
-            return _windows(data, subset, config.tokenizer_batch_size, 2, self.fields)
+            return windows(data, subset, config.tokenizer_batch_size, 2, self.fields)
         return self._sequences(data, subset, self.fields)
 
     def later_phases(self) -> Sequence[Phase]:
@@ -75,22 +74,4 @@ class WorldModelLearning(Algorithm):
 
     def _sequences(self, data: DataSource, subset: Subset, fields: Sequence[str]) -> Sampler:
         size, length = self.config.batch_size, self.config.sequence_length
-        return _windows(data, subset, size, length, [*fields, ACTION])
-
-
-def _windows(
-    data: DataSource, subset: Subset, size: int, length: int, fields: Sequence[str]
-) -> Sampler:
-    episodes = Spans.of_episodes(data.index, subset)
-    if not episodes.count(length):
-        raise NoWindows(
-            f"No {subset} episode has wm.sequence_length = {length} frames. Lower it, or use "
-            "data with longer episodes."
-        )
-
-    def sample(rng: np.random.Generator, shard: Shard) -> Batch:
-        _, starts = episodes.draw(rng, size, length)
-        frames = read_windows(data, starts[shard.rows], length, fields)
-        return {name: torch.from_numpy(values) for name, values in frames.items()}
-
-    return sample
+        return windows(data, subset, size, length, [*fields, ACTION])

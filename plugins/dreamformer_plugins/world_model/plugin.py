@@ -1,8 +1,10 @@
 from dreamformer.registry import Part, hookimpl
-from dreamformer_plugins.world_model.config import WorldModelLearningConfig
+from dreamformer_plugins.world_model.config import StagedLearningConfig, WorldModelLearningConfig
 
 
 @hookimpl
 def dreamformer_parts() -> list[Part]:
-    target = f"{__package__}.learning:WorldModelLearning"
-    return [Part("end-to-end", WorldModelLearningConfig, target)]
+    return [
+        Part("end-to-end", WorldModelLearningConfig, f"{__package__}.learning:WorldModelLearning"),
+        Part("staged", StagedLearningConfig, f"{__package__}.staged:StagedLearning"),
+    ]

@@ -1,0 +1,1 @@
+"""The parts of `dream`: its clips, predictions, errors and pictures."""

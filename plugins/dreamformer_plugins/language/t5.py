@@ -1,0 +1,56 @@
+"""T5's encoder, which gives a vector for each piece of a sentence."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.functional import adaptive_avg_pool1d, pad
+
+from dreamformer.interfaces.language_encoder import LanguageEncoder
+from dreamformer.pretrained import load_transformer
+from dreamformer_plugins.language.config import T5Config
+from dreamformer_plugins.language.fingerprint import fingerprint
+from dreamformer_schemas.base import UserError
+
+LONGEST = 512  # pieces, as T5 was trained
+BATCH = 64
+
+
+class T5Encoder(LanguageEncoder):
+    def __init__(self, config: T5Config) -> None:
+        self.model = load_transformer("T5EncoderModel", config.model, "language.model")
+        self.tokenizer = load_transformer("AutoTokenizer", config.model, "language.model")
+        if (width := self.model.config.d_model) != config.width:
+            raise UserError(
+                f"{config.model} gives embeddings of width {width}. Set language.width = {width}."
+            )
+
+    def embed(self, sentences: Sequence[str]) -> Tensor:
+        return self.tokens(sentences, 1)[:, 0]
+
+    def tokens(self, sentences: Sequence[str], count: int) -> Tensor:
+        batches = (sentences[first : first + BATCH] for first in range(0, len(sentences), BATCH))
+        return torch.stack([_fit(each, count) for batch in batches for each in self._encode(batch)])
+
+    def fingerprint(self) -> str:
+        return fingerprint(self.model, self.tokenizer.get_vocab())
+
+    @torch.no_grad()
+    def _encode(self, sentences: Sequence[str]) -> list[Tensor]:
+        pieces = self.tokenizer(list(sentences), padding=True, return_tensors="pt", verbose=False)
+        lengths = pieces.attention_mask.sum(1)
+        if lengths.max() > LONGEST:
+            raise UserError(
+                f"The sentence that begins {sentences[lengths.argmax()][:40]!r} has "
+                f"{lengths.max()} word pieces, and T5 reads up to {LONGEST}. Shorten it."
+            )
+        with torch.autocast("cpu", enabled=False):
+            vectors = self.model(pieces.input_ids, pieces.attention_mask).last_hidden_state
+        return [row[:length] for row, length in zip(vectors, lengths, strict=True)]
+
+
+def _fit(vectors: Tensor, count: int) -> Tensor:
+    """A long sentence is averaged, since cutting it would drop words unseen."""
+    if len(vectors) > count:
+        return adaptive_avg_pool1d(vectors.T, count).T
+    return pad(vectors, (0, 0, 0, count - len(vectors)))

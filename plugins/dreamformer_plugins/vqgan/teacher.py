@@ -1,0 +1,57 @@
+"""A frozen DINOv2 model: the target of the distillation, and the judge of the perceptual loss."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cosine_similarity, interpolate
+
+from dreamformer.devices import lower_precision
+from dreamformer.nn.pixels import resized
+from dreamformer.pretrained import load_transformer
+from dreamformer_plugins.vqgan.config import VQGANConfig
+from dreamformer_schemas.base import UserError
+
+MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, as DINOv2 trained
+
+
+class Teacher:
+    """Not a module: its weights are no part of a run."""
+
+    def __init__(self, config: VQGANConfig, device: torch.device) -> None:
+        self.config = config
+        self.model = load_transformer("Dinov2Model", config.teacher, "tokenizer.teacher").to(device)
+        if (width := self.model.config.hidden_size) != config.teacher_width:
+            raise UserError(
+                f"{config.teacher} has features of width {width}. Set tokenizer.teacher_width = "
+                f"{width}."
+            )
+        if torch.is_autocast_enabled(device.type):
+            lower_precision(self.model, torch.get_autocast_dtype(device.type))
+        self.mean, self.deviation = (torch.tensor(x, device=device) for x in (MEAN, DEVIATION))
+
+    def losses(self, real: Tensor, painted: Tensor, guess: Tensor) -> dict[str, Tensor]:
+        """Pictures in [-1, 1], and what their codes say of the features, (frames, N, width)."""
+        config = self.config
+        with torch.no_grad():
+            truth = self._features(real)
+            patches = self.model.layernorm(truth[-1])[:, 1:].float().mT
+            patches = patches.unflatten(-1, (config.teacher_patches, -1))
+            target = interpolate(patches, config.grid, mode="bilinear", antialias=True)
+        seen = self._features(painted, config.perceptual_layers)
+        distances = [_distance(a, b) for a, b in zip(seen, truth, strict=False)]
+        return {
+            "perceptual": torch.stack(distances).mean(),
+            "distillation": _distance(guess, target.flatten(2).mT),
+        }
+
+    def _features(self, pictures: Tensor, layers: int | None = None) -> list[Tensor]:
+        """After each layer: (frames, 1 + patches, width)."""
+        side = self.config.teacher_patches * self.model.config.patch_size
+        pixels = ((resized(pictures, (side, side)) + 1) / 2 - self.mean) / self.deviation
+        features = [self.model.embeddings(pixels.permute(0, 3, 1, 2))]
+        for layer in self.model.encoder.layer[:layers]:
+            features.append(layer(features[-1]))
+        return features[1:]
+
+
+def _distance(first: Tensor, second: Tensor) -> Tensor:
+    return 1 - cosine_similarity(first.float(), second.float(), dim=-1).mean()

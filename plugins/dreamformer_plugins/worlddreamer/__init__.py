@@ -1,0 +1,1 @@
+"""WorldDreamer: a Transformer that fills in the masked tokens of a whole clip."""

@@ -1,0 +1,39 @@
+"""What `dream` prints. Errors are PSNRs in dB."""
+
+from dreamformer_schemas.base import Schema
+
+
+class DreamError(Schema):
+    """Over all the predicted frames of the first dream."""
+
+    dream: float
+    last_frame: float
+    """Of repeating the last frame of the context."""
+
+
+class Curve(Schema):
+    """One value for each step ahead, from the first."""
+
+    overall: list[float]
+    moving: list[float | None]
+    """On the pixels that differ from the context's last frame; none if there are none."""
+
+
+class ErrorsAhead(Schema):
+    dreams: list[Curve]
+    """One for each typed sentence, or else one."""
+    last_frame: Curve
+    shuffled: Curve | None = None
+    """The first dream, with another clip's recorded actions and label in place of each clip's."""
+    gain: list[tuple[float, float]] | None = None
+    """A 95% interval of the first dream's lead over that, on the pixels that move."""
+
+
+class DreamResult(Schema):
+    picture: str
+    video: str
+    held_out: bool
+    clips: int
+    psnr: dict[str, DreamError]
+    ahead: dict[str, ErrorsAhead]
+    """For each camera."""
