@@ -45,6 +45,8 @@ def _causal(design: RolloutDesign, horizon: int, context: int) -> dict[str, Any]
         if window is None:
             return queries * _triangle(tokens * count)
         filling = min(count, window)
+        if design.restarts:
+            return _triangle(tokens * filling) + (count - filling) * _triangle(tokens * window)
         return queries * tokens**2 * (_triangle(filling) + (count - filling) * window)
 
     attention = queries * tokens**2 * (window or horizon) * horizon

@@ -8,6 +8,7 @@ from dreamformer_schemas.base import UserError
 from dreamformer_schemas.parts import Precision
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+PRECISIONS = {dtype: name for name, dtype in DTYPES.items()}
 
 
 def pick_device(name: str = "auto") -> torch.device:
@@ -22,6 +23,12 @@ def pick_device(name: str = "auto") -> torch.device:
             "Use --device cpu, or install a CUDA build of torch."
         )
     return device
+
+
+def device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return str(torch.cpu.get_capabilities().get("cpu_name", "CPU"))
 
 
 def has_bf16(device: torch.device) -> bool:

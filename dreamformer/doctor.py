@@ -9,24 +9,23 @@ import numpy as np
 import torch
 
 from dreamformer import registry
-from dreamformer.devices import DTYPES, compute_dtype, pick_device
+from dreamformer.devices import PRECISIONS, compute_dtype, pick_device
 from dreamformer.interfaces.benchmark import Benchmark
 from dreamformer.pretrained import locate
 from dreamformer.recipes import DEFAULT_RECIPE, load_recipe
 from dreamformer.workers import usable_cores
 from dreamformer_schemas.base import UserError
-from dreamformer_schemas.doctor import Check, Diagnosis
-from dreamformer_schemas.parts import PartConfig
+from dreamformer_schemas.doctor import Check, Checkup
 from dreamformer_schemas.recipe import Recipe
 
 
-def diagnose(
+def check_up(
     recipe: Recipe | None = None,
     *,
     device: str = "auto",
     sim_root: Path | None = None,
     download: bool = False,
-) -> Diagnosis:
+) -> Checkup:
     """Try each thing for real. Only with `download` does anything come from the network."""
     checks = [
         *_plugin_checks(),
@@ -35,7 +34,7 @@ def diagnose(
     ]
     for part in registry.installed().of_kind("benchmark"):
         checks += _simulator_checks(part, sim_root)
-    return Diagnosis(checks=tuple(checks))
+    return Checkup(checks=tuple(checks))
 
 
 def _check(kind: str, name: str, attempt: Callable[[], str]) -> Check:
@@ -57,6 +56,8 @@ def _plugin_checks() -> Iterator[Check]:
     for name, error in installed.broken.items():
         detail = f"It did not load ({error}). Upgrade or uninstall the package that provides it."
         yield Check(kind="plugin", name=name, ok=False, detail=detail)
+    for clash in installed.clashes():
+        yield Check(kind="plugin", name="names", ok=False, detail=clash)
     for package in sorted({package for _, package in installed.parts}):
         parts = sum(owner == package for _, owner in installed.parts)
         yield Check(kind="plugin", name=package, ok=True, detail=f"parts registered: {parts}")
@@ -71,8 +72,7 @@ def _device_checks(name: str) -> Iterator[Check]:
     yield (check := _check("device", str(device), partial(_describe, device)))
     if check.ok:
         dtype = compute_dtype("auto", device)
-        precision = next(name for name in DTYPES if DTYPES[name] == dtype)
-        yield _check("precision", precision, partial(_multiply, device, dtype))
+        yield _check("precision", PRECISIONS[dtype], partial(_multiply, device, dtype))
 
 
 def _describe(device: torch.device) -> str:
@@ -102,7 +102,7 @@ def _model_checks(recipe: Recipe | None, download: bool) -> Iterator[Check]:
     except UserError as error:
         yield _failure("model", DEFAULT_RECIPE, error)
         return
-    parts = [part for _, part in recipe if isinstance(part, PartConfig)]
+    parts = recipe.parts().values()
     found = {
         model: _check("model", model, partial(_find, model, download))
         for model in dict.fromkeys(model for part in parts for model in part.pretrained())

@@ -41,18 +41,21 @@ def write_json(path: Path, model: BaseModel) -> None:
 
 
 def read_json(path: Path, model: type[Model]) -> Model:
-    """Read what `write_json` wrote. The default of a `version` field is the newest known."""
     try:
-        content = json.loads(path.read_bytes())
-        field = model.model_fields.get("version")
-        if field and isinstance(content, dict) and content.get("version", 0) > field.default:
-            raise UserError(
-                f"{path} has format version {content['version']}, and this DreamFormer reads up "
-                f"to version {field.default}. Upgrade DreamFormer."
-            )
-        return model.model_validate(content)
+        return parse_versioned(path.read_bytes(), model, path)
     except (ValueError, TypeError) as error:
         raise UserError(f"{path} is damaged; restore it from a copy. {error}") from error
+
+
+def parse_versioned(text: str | bytes, model: type[Model], path: Path) -> Model:
+    """The default of a `version` field is the newest that is known."""
+    content, field = json.loads(text), model.model_fields.get("version")
+    if field and isinstance(content, dict) and content.get("version", 0) > field.default:
+        raise UserError(
+            f"{path} has format version {content['version']}, and this DreamFormer reads up to "
+            f"version {field.default}. Upgrade DreamFormer."
+        )
+    return model.model_validate(content)
 
 
 def digest(path: Path) -> str:

@@ -1,5 +1,6 @@
 """The trained parts of a run, ready to use."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,8 @@ from dreamformer_schemas.base import UserError
 from dreamformer_schemas.recipe import Recipe
 from dreamformer_schemas.run import StageManifest
 
+log = logging.getLogger(__name__)
+
 
 def load_world_model(
     run: Run, *, device: str = "auto", weights: Path | None = None
@@ -28,6 +31,9 @@ def load_world_model(
     """The run's world model, frozen, in fp32."""
     model: WorldModel[Any] = WorldModel(run.recipe, run.trained("wm").data.spec)
     load_weights(model, weights or run.weights("wm"))
+    if model.decoder and not model.decoder.has_learnt():
+        log.warning("The video decoder's training has not begun, so the tokenizer paints.")
+        model.decoder = None
     return model.to(pick_device(device)).freeze()
 
 

@@ -37,8 +37,9 @@ def locate(model: str, download: bool = True) -> Path:
             problem += f", and could not be downloaded ({type(error).__name__})"
     raise UserError(
         f"The pretrained model {model} {problem}. On a machine with a network, run `dreamformer "
-        f"doctor --download` and share its Hugging Face cache (HF_HOME); or run `hf download "
-        f"{model} --local-dir DIR` and name that folder, as in `--set language.model=DIR`."
+        "doctor --download` with your --recipe, and share its Hugging Face cache (HF_HOME); or run "
+        f"`hf download {model} --local-dir DIR` and name that folder in the model's setting, as "
+        "in `--set language.model=DIR`."
     )
 
 

@@ -12,6 +12,7 @@ from dreamformer_schemas.recipe import Recipe
 
 MAX_BYTES = 1_000_000
 SIZES = ("paper", "small", "tiny")
+OPTIONAL = {"decoder", "loggers"}  # the sections that an empty table removes
 
 Table = dict[str, Any]
 Layers = dict[Path, Table]  # each file's own settings, in the order in which they apply
@@ -35,7 +36,7 @@ def merge(base: Table, changes: Table) -> Table:
     merged = dict(base)
     for key, value in changes.items():
         nested = isinstance(value, dict) and isinstance(base.get(key), dict)
-        keeps = nested and (value or key in Recipe.model_fields.keys() - {"decoder"})
+        keeps = nested and (value or key in Recipe.model_fields.keys() - OPTIONAL)
         merged[key] = merge(base[key], value) if keeps else value
     return merged
 

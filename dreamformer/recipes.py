@@ -14,14 +14,17 @@ from dreamformer.recipe_files import Table, merge, read_recipe
 from dreamformer.registry import installed
 from dreamformer.spelling import suggest
 from dreamformer_schemas.base import UserError
-from dreamformer_schemas.parts import PartConfig
+from dreamformer_schemas.parts import LoggerConfig, PartConfig
 from dreamformer_schemas.recipe import Recipe
 from dreamformer_schemas.video import DecoderConfig
 
 DEFAULT_RECIPE = "quickstart"
 
-SECTIONS: dict[str, Any] = {key: field.annotation for key, field in Recipe.model_fields.items()}
-SECTIONS["decoder"] = DecoderConfig
+SECTIONS: dict[str, Any] = {
+    key: DecoderConfig if key == "decoder" else field.annotation
+    for key, field in Recipe.model_fields.items()
+    if key != "loggers"
+}
 
 
 def load_recipe(name_or_file: str | Path, overrides: Sequence[str] = ()) -> Recipe:
@@ -31,6 +34,13 @@ def load_recipe(name_or_file: str | Path, overrides: Sequence[str] = ()) -> Reci
 
 def override(recipe: Recipe, overrides: Sequence[str]) -> Recipe:
     return _resolve(recipe.model_dump(mode="json"), overrides)
+
+
+def logger_configs(recipe: Recipe) -> list[LoggerConfig]:
+    return [
+        _checked(f"loggers.{name}", installed().part("logger", name).config, given | {"name": name})
+        for name, given in recipe.loggers.items()
+    ]
 
 
 def _parse(assignment: str) -> Table:
@@ -51,15 +61,21 @@ def _resolve(table: Table, overrides: Sequence[str]) -> Recipe:
     # Names first, so that a part's settings are kept wherever they stand among the overrides.
     for change in sorted(overrides, key=lambda text: not text.partition("=")[0].endswith(".name")):
         table = merge(table, _parse(change))
-    for key in sorted(table.keys() - SECTIONS):
+    for key in sorted(table.keys() - Recipe.model_fields):
         homes = [
             f"{s}.{key}" for s in SECTIONS if isinstance(table.get(s), dict) and key in table[s]
         ]
         remedy = (
-            f"Did you mean {' or '.join(homes)}?" if homes else suggest(key, [*SECTIONS, "extends"])
+            f"Did you mean {' or '.join(homes)}?"
+            if homes
+            else suggest(key, [*Recipe.model_fields, "extends"])
         )
         raise UserError(f"A recipe has no section {key!r}. {remedy}")
-    return Recipe(**{key: _section(key, table.get(key, {})) for key in SECTIONS})
+    sections = {key: _section(key, table.get(key, {})) for key in SECTIONS}
+    try:
+        return Recipe(**sections, loggers=table.get("loggers", {}))
+    except ValidationError:
+        raise UserError("Each logger is a table of plain settings, as [loggers.NAME] is.") from None
 
 
 def _section(key: str, settings: Any) -> Any:
@@ -74,6 +90,10 @@ def _section(key: str, settings: Any) -> Any:
         model = installed().part(model.kind, str(settings["name"])).config
     elif key == "collect" and not settings:
         raise UserError('The recipe has no [collect] section. Add it, or add extends = "paper".')
+    return _checked(key, model, settings)
+
+
+def _checked(key: str, model: Any, settings: Table) -> Any:
     try:
         config = model.model_validate(settings)
     except ValidationError as error:

@@ -2,12 +2,13 @@
 
 import logging
 import pkgutil
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pluggy
 
@@ -18,9 +19,15 @@ from dreamformer_schemas.parts import PartConfig
 
 GROUP = "dreamformer"
 
+Offer = TypeVar("Offer")
+
 hookimpl = pluggy.HookimplMarker(GROUP)
 _hookspec = pluggy.HookspecMarker(GROUP)
 log = logging.getLogger(__name__)
+
+
+class BrokenPart(UserError, ImportError):
+    """A part is registered, but its target cannot be imported."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,10 @@ class Part:
     name: str
     config: type[PartConfig]
     target: str
+
+    def __post_init__(self) -> None:
+        if not (issubclass(self.config, PartConfig) and hasattr(self.config, "kind")):
+            raise TypeError(f"the config of {self.name} extends no kind of part's base config")
 
     @property
     def summary(self) -> str:
@@ -65,12 +76,12 @@ class Registry:
         manager = pluggy.PluginManager(GROUP)
         manager.add_hookspecs(Hooks)
         manager.register(plugin)
-        hook = manager.hook
-        parts = [(part, package) for found in hook.dreamformer_parts() for part in found]
-        recipes = [(path, package) for found in hook.dreamformer_recipes() for path in found]
-        self.designs += [design for found in hook.dreamformer_designs() for design in found]
-        self.parts += parts
-        self.recipes += recipes
+        manager.check_pending()  # a misspelt hook would otherwise never be called
+        parts = _offers(manager.hook.dreamformer_parts, Part)
+        recipes = _offers(manager.hook.dreamformer_recipes, Path)
+        self.designs += _offers(manager.hook.dreamformer_designs, RolloutDesign)
+        self.parts += [(part, package) for part in parts]
+        self.recipes += [(path, package) for path in recipes]
 
     def of_kind(self, kind: str) -> list[Part]:
         return [part for part, _ in self.parts if part.config.kind == kind]
@@ -84,14 +95,32 @@ class Registry:
         path: Path = _only("recipe", name, [(p.stem, p, package) for p, package in self.recipes])
         return path
 
+    def clashes(self) -> list[str]:
+        offers = defaultdict(list)
+        for part, package in self.parts:
+            offers[part.config.kind.replace("_", " "), part.name].append(package)
+        for path, package in self.recipes:
+            offers["recipe", path.stem].append(package)
+        return [_clash(*key, packages) for key, packages in offers.items() if len(packages) > 1]
+
+
+def _offers(hook: pluggy.HookCaller, kind: type[Offer]) -> list[Offer]:
+    offers = [offer for found in hook() for offer in found]
+    if not all(isinstance(offer, kind) for offer in offers):
+        raise TypeError(f"{hook.name} must give a list of {kind.__name__}")
+    return offers
+
+
+def _clash(what: str, name: str, packages: Iterable[str]) -> str:
+    return f"{' and '.join(packages)} both offer the {what} {name!r}. Uninstall or rename one."
+
 
 def _only(what: str, name: str, offers: list[tuple[str, Any, str]]) -> Any:
     found = [(value, package) for offered, value, package in offers if offered == name]
     if not found:
         raise UserError(f"There is no {what} {name!r}. {suggest(name, [o[0] for o in offers])}")
     if len(found) > 1:
-        packages = " and ".join(package for _, package in found)
-        raise UserError(f"{packages} both offer the {what} {name!r}. Uninstall or rename one.")
+        raise UserError(_clash(what, name, (package for _, package in found)))
     return found[0][0]
 
 
@@ -100,10 +129,11 @@ def installed() -> Registry:
     """Entry points load one at a time, so that a broken plugin takes no other with it."""
     registry = Registry()
     for entry in sorted(entry_points(group=GROUP), key=lambda entry: entry.name):
+        package = entry.dist.name if entry.dist else entry.module
         try:
-            registry.add(entry.load(), entry.dist.name if entry.dist else entry.module)
-        except Exception as error:
-            registry.broken[entry.name] = f"{type(error).__name__}: {error}"
+            registry.add(entry.load(), package)
+        except (Exception, SystemExit) as error:
+            registry.broken[entry.name] = f"{type(error).__name__} in {package}: {error}"
             log.warning("Plugin %s did not load: %s", entry.name, registry.broken[entry.name])
     return registry
 
@@ -115,4 +145,13 @@ def configure(kind: str, name: str, **settings: Any) -> Any:
 
 def build(config: PartConfig, *inputs: Any) -> Any:
     """Import the part that a config names, and call it with the config and its inputs."""
-    return pkgutil.resolve_name(installed().part(config.kind, config.name).target)(config, *inputs)
+    part = installed().part(config.kind, config.name)
+    try:
+        target = pkgutil.resolve_name(part.target)
+    except Exception as error:
+        package = dict(installed().parts)[part]
+        raise BrokenPart(
+            f"{part.name} did not load ({type(error).__name__}: {error}). Reinstall or upgrade "
+            f"{package}, which offers it."
+        ) from error
+    return target(config, *inputs)

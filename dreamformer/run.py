@@ -83,6 +83,9 @@ class Run:
     def metrics(self, stage: StageName) -> Path:
         return self.path / stage / "metrics.jsonl"
 
+    def logs(self, stage: StageName) -> Path:
+        return self.path / stage / "logs"
+
     def reference(self, stage: StageName) -> Path:
         """A few training frames with their states, against which the renderer is checked."""
         return self.path / stage / "reference.safetensors"

@@ -2,22 +2,19 @@
 
 import zlib
 
-import numpy as np
 import torch
 
-from dreamformer import registry
+from dreamformer import registry, testing
 from dreamformer.data.latents import LatentCache
-from dreamformer.data.sources import open_data
-from dreamformer.data.writer import new_store
 from dreamformer.interfaces.algorithm import AgentSetup
 from dreamformer.interfaces.language_encoder import LanguageEncoder
 from dreamformer.recipes import load_recipe
 from dreamformer.training.learner import Learner
 from dreamformer.training.processes import Processes
 from dreamformer.world_model import WorldModel
-from dreamformer_schemas.data import DataSpec, Label, Origin
+from dreamformer_schemas.data import DataSpec
 
-SPEC = DataSpec(cameras={"eye": (20, 28)}, action_size=4, binary_actions=(3,))
+SPEC, write_play = testing.SPEC, testing.write_play
 CALVIN = DataSpec(
     cameras={"rgb_static": (200, 200), "rgb_gripper": (84, 84)},
     vectors={"robot_obs": 15},
@@ -43,26 +40,6 @@ class RandomWords(LanguageEncoder):
 
     def fingerprint(self):
         return "random words"
-
-
-def write_play(path, scenes="AB", spec=SPEC, frames=40, seed=0, labelled=True):
-    """A training episode of noise in each scene, then a validation episode."""
-    rng = np.random.default_rng(seed)
-    with new_store(path, spec, Origin()) as store:
-        for scene, subset in [*((scene, "training") for scene in scenes), (None, "validation")]:
-            fields = {
-                name: rng.integers(256, size=(frames, *size, 3), dtype=np.uint8)
-                for name, size in spec.cameras.items()
-            }
-            fields |= {k: rng.random((frames, n), np.float32) for k, n in spec.vectors.items()}
-            actions = rng.uniform(-1, 1, (frames, spec.action_size)).astype(np.float32)
-            actions[:, spec.binary_actions] = np.sign(actions[:, spec.binary_actions])
-            labels = [
-                Label(start=start, stop=start + 12, text=f"do thing {start} in {scene}")
-                for start in range(0, frames - 12, 13)
-            ]
-            store.add(fields | {"action": actions}, labels * labelled, subset=subset, scene=scene)
-    return open_data([path])
 
 
 def tiny(*overrides):

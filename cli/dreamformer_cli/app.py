@@ -18,6 +18,7 @@ from dreamformer_cli import (
     plugins,
     quickstart,
     report,
+    rollout,
     train,
 )
 from dreamformer_cli.output import reserve_stdout
@@ -27,6 +28,7 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_comp
 app.add_typer(quickstart.app)
 app.add_typer(train.app, name="train")
 app.add_typer(evaluate.app)
+app.add_typer(rollout.app)
 app.add_typer(report.app)
 app.add_typer(dream.app)
 app.add_typer(diagnose.app)

@@ -31,11 +31,11 @@ def doctor(
 
     chosen = load_recipe(recipe or DEFAULT_RECIPE, overrides or ()) if recipe or overrides else None
 
-    from dreamformer.doctor import diagnose
+    from dreamformer.doctor import check_up
 
-    diagnosis = diagnose(chosen, device=device, sim_root=sim_root, download=download)
-    show(diagnosis, as_json, *map(_line, diagnosis.checks))
-    absent = [check.name for check in diagnosis.checks if check.kind == "model" and not check.ok]
+    checkup = check_up(chosen, device=device, sim_root=sim_root, download=download)
+    show(checkup, as_json, *map(_line, checkup.checks))
+    absent = [check.name for check in checkup.checks if check.kind == "model" and not check.ok]
     if download and absent:
         raise UserError(f"--download did not get {', '.join(absent)}. The report says why.")
 

@@ -70,6 +70,14 @@ def dream(
     source = f"{result.clips} {'held-out' if result.held_out else 'training'} clips"
     tables = [_ahead(f"{camera}: PSNR on {source}", each) for camera, each in result.ahead.items()]
     notes = ["Each cell is in dB: over the whole picture / on the pixels that move."]
+    if any(each.shuffled and not each.gain for each in result.ahead.values()):
+        notes.append(
+            "So few clips prove little. --score 100 gives the lead on shuffled an interval."
+        )
+    if inpaint:
+        notes.append("Only the box is scored.")
+    if context == 0:
+        notes.append("The last frame here is the clip's first, which the model did not see.")
     if text:
         notes.append("These clips need not show the sentence. --labels scores ones that do.")
     show(result, as_json, *tables, *notes, f"Picture: {result.picture}", f"Video: {result.video}")
@@ -84,7 +92,7 @@ def _ahead(title: str, errors: ErrorsAhead) -> Table:
     horizon = len(errors.last_frame.overall)
     for step in sorted({horizon - 1, *(2**n - 1 for n in range(horizon.bit_length()))}):
         cells = [f"{c.overall[step]:.1f} / {_shown(c.moving[step])}" for c in curves.values()]
-        lead = ["{:.1f} to {:.1f}".format(*errors.gain[step])] if errors.gain else []
+        lead = [" to ".join(map(_shown, errors.gain[step] or ()))] if errors.gain else []
         rows.add_row(str(step + 1), *cells, *lead)
     return rows
 

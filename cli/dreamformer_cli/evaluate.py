@@ -1,7 +1,6 @@
-"""`eval` and `rollout`."""
+"""`eval`."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,43 +8,20 @@ from rich import box
 from rich.console import RenderableType
 from rich.table import Table
 
-from dreamformer_cli.options import (
-    DEFAULT_RUN,
-    DeviceOption,
-    JsonOption,
-    RunOption,
-    SeedOption,
-    SetOption,
-    SimRootOption,
-    SplitOption,
-    WorkersOption,
-)
+from dreamformer_cli import options
 from dreamformer_cli.output import show
 from dreamformer_schemas.results import EvalResult
 
 app = typer.Typer()
 
-SimOption = Annotated[
-    str | None,
-    typer.Option("--sim", show_default="the training data's", help="The simulator, by name."),
-]
-RendererOption = Annotated[
-    str | None,
-    typer.Option("--renderer", show_default="the training data's", help="The renderer, by name."),
-]
-CheckpointOption = Annotated[
-    int | None,
-    typer.Option(metavar="STEP", show_default="the latest", help="A snapshot of the weights."),
-]
-
 
 @app.command("eval")
 def eval_command(
-    run: RunOption = DEFAULT_RUN,
-    split: SplitOption = None,
-    sim: SimOption = None,
-    sim_root: SimRootOption = None,
-    renderer: RendererOption = None,
+    run: options.RunOption = options.DEFAULT_RUN,
+    split: options.SplitOption = None,
+    sim: options.SimOption = None,
+    sim_root: options.SimRootOption = None,
+    renderer: options.RendererOption = None,
     policy: Annotated[
         str | None, typer.Option(help="A registered policy, in place of the run's agent.")
     ] = None,
@@ -53,7 +29,7 @@ def eval_command(
         int | None, typer.Option(min=1, show_default="the recipe's", help="How many chains.")
     ] = None,
     first_chain: Annotated[int, typer.Option(min=0, help="Where to begin; 500 for tuning.")] = 0,
-    checkpoint: CheckpointOption = None,
+    checkpoint: options.CheckpointOption = None,
     shard: Annotated[
         str | None,
         typer.Option(metavar="I/N", help="Run part I of N. A plain eval gathers the parts."),
@@ -65,10 +41,10 @@ def eval_command(
             help="Score even if the simulator's images are unlike the training images.",
         ),
     ] = False,
-    overrides: SetOption = None,
-    seed: SeedOption = None,
-    workers: WorkersOption = None,
-    device: DeviceOption = "auto",
+    overrides: options.SetOption = None,
+    seed: options.SeedOption = None,
+    workers: options.WorkersOption = None,
+    device: options.DeviceOption = "auto",
     serve: Annotated[
         bool | None,
         typer.Option(
@@ -77,7 +53,7 @@ def eval_command(
             help="One policy acts in batches for all workers. Its results need not repeat exactly.",
         ),
     ] = None,
-    as_json: JsonOption = False,
+    as_json: options.JsonOption = False,
 ) -> None:
     """Score a policy on chains of instructions. Running it again resumes it."""
     from dreamformer.evaluation.evaluate import evaluate
@@ -161,55 +137,3 @@ def _training(result: EvalResult) -> Iterator[str]:
         )
         if data.stated_scenes:
             yield f"Scenes {data.stated_scenes} were stated with --assume-scenes, not by the data."
-
-
-@app.command("rollout")
-def rollout_command(
-    text: Annotated[list[str], typer.Option(help="An instruction. Repeat it for several in turn.")],
-    run: RunOption = DEFAULT_RUN,
-    scene: Annotated[
-        str | None, typer.Option(help="Begin at a random start in this scene.")
-    ] = None,
-    chain: Annotated[
-        int | None, typer.Option(min=0, show_default="0", help="Begin at this chain's start.")
-    ] = None,
-    steps: Annotated[
-        int | None,
-        typer.Option(min=1, show_default="the recipe's", help="Steps for each instruction."),
-    ] = None,
-    out: Annotated[
-        Path | None,
-        typer.Option(show_default="RUN/rollouts", help="A new .mp4 file, or a folder."),
-    ] = None,
-    sim: SimOption = None,
-    sim_root: SimRootOption = None,
-    renderer: RendererOption = None,
-    checkpoint: CheckpointOption = None,
-    overrides: SetOption = None,
-    seed: SeedOption = None,
-    device: DeviceOption = "auto",
-    as_json: JsonOption = False,
-) -> None:
-    """Have the trained policy follow typed instructions, and save the video."""
-    from dreamformer.evaluation.rollout import rollout
-
-    result = rollout(
-        run,
-        text,
-        scene=scene,
-        chain=chain,
-        steps=steps,
-        seed=seed,
-        out=out,
-        simulator=sim,
-        sim_root=sim_root,
-        renderer=renderer,
-        checkpoint=checkpoint,
-        overrides=overrides or (),
-        device=device,
-    )
-    lines = [f"In the {result.simulator} simulator's scene {result.scene}:"]
-    for attempt in result.instructions:
-        done = ", ".join(f"{task} at step {step}" for task, step in attempt.tasks_done.items())
-        lines.append(f'  "{attempt.text}": {done or "the success rules saw no task done"}')
-    show(result, as_json, *lines, f"Video: {result.video}")

@@ -57,6 +57,22 @@ WorkersOption = Annotated[
     int | None,
     typer.Option("--workers", min=1, show_default="the usable cores", help="Worker processes."),
 ]
+LoggerOption = Annotated[
+    list[str] | None,
+    typer.Option("--logger", help="Also give the metrics to this logger, such as tensorboard."),
+]
+SimOption = Annotated[
+    str | None,
+    typer.Option("--sim", show_default="the training data's", help="The simulator, by name."),
+]
+RendererOption = Annotated[
+    str | None,
+    typer.Option("--renderer", show_default="the training data's", help="The renderer, by name."),
+]
+CheckpointOption = Annotated[
+    int | None,
+    typer.Option(metavar="STEP", show_default="the latest", help="A snapshot of the weights."),
+]
 JsonOption = Annotated[
     bool, typer.Option("--json", help="Print one JSON document; all else goes to standard error.")
 ]

@@ -21,6 +21,7 @@ def quickstart(
     infer_episodes: options.InferEpisodesOption = False,
     stated_scenes: options.StatedScenesOption = None,
     seed: options.SeedOption = None,
+    loggers: options.LoggerOption = None,
     device: options.DeviceOption = "auto",
     workers: options.WorkersOption = None,
     as_json: options.JsonOption = False,
@@ -32,7 +33,7 @@ def quickstart(
 
     result = pipeline.quickstart(
         run,
-        RecipeChoice(recipe, overrides or (), seed=seed),
+        RecipeChoice(recipe, overrides or (), seed=seed, loggers=loggers or ()),
         DataChoice(
             data or (), Split.parse(split) if split else None, infer_episodes, stated_scenes
         ),

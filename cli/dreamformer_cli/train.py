@@ -51,6 +51,7 @@ def _add_command(stage: StageName, description: str) -> None:
         steps: StepsOption = None,
         minutes: MinutesOption = None,
         seed: options.SeedOption = None,
+        loggers: options.LoggerOption = None,
         device: options.DeviceOption = "auto",
         workers: options.WorkersOption = None,
         as_json: options.JsonOption = False,
@@ -63,7 +64,7 @@ def _add_command(stage: StageName, description: str) -> None:
         summary = train(
             stage,
             run,
-            RecipeChoice(recipe, overrides or (), steps, minutes, seed),
+            RecipeChoice(recipe, overrides or (), steps, minutes, seed, loggers or ()),
             DataChoice(data or (), scenes, infer_episodes, stated_scenes),
             device=device,
             workers=workers,

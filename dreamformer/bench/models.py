@@ -25,7 +25,7 @@ from dreamformer.training.loop import prefetch
 from dreamformer.training.memory import reuse_freed_memory
 from dreamformer.training.processes import Processes
 from dreamformer.world_model import WorldModel
-from dreamformer_schemas.bench import Comparison, Measurement
+from dreamformer_schemas.bench import Measurement, Speedup
 from dreamformer_schemas.recipe import Recipe
 
 Work = Callable[[], Any]
@@ -52,7 +52,7 @@ def ceiling_gflops(device: torch.device, dtype: torch.dtype, repeats: int) -> fl
     return 2 * side**3 / median_seconds(lambda: matrix @ matrix.T, 4 * repeats, device) / 1e9
 
 
-def imagination(case: Case, ceiling: float) -> Comparison:
+def imagination(case: Case, ceiling: float) -> Speedup:
     setting = f"context {case.context}, horizon {case.horizon}, with the backward pass"
     result = _compare(_rollout, case, "agent", setting, ceiling)
     # Positions wrap past the trained length, so the longer rollout needs a longer model.
@@ -64,11 +64,11 @@ def imagination(case: Case, ceiling: float) -> Comparison:
     )
 
 
-def agent_update(case: Case, ceiling: float) -> Comparison:
+def agent_update(case: Case, ceiling: float) -> Speedup:
     return _compare(_agent_update, case, "agent", "a whole update", ceiling)
 
 
-def world_model_update(case: Case, ceiling: float) -> Comparison:
+def world_model_update(case: Case, ceiling: float) -> Speedup:
     setting = (
         f"sequences of {case.recipe.wm.sequence_length} frames; the first phase, if it has more"
     )
@@ -93,7 +93,7 @@ def share_spent_waiting(case: Case) -> float:
 
 def _compare(
     make: Callable[[Case], Work], case: Case, stage: str, setting: str, ceiling: float
-) -> Comparison:
+) -> Speedup:
     config, plain = getattr(case.recipe, stage), replace(case, recipe=case.recipe.plain())
     ours, flops = in_new_process(_measure, make, case, True, True)
     baseline, _ = in_new_process(_measure, make, plain, False)

@@ -11,13 +11,13 @@ from dreamformer.bench.timing import compare, measure
 from dreamformer.data.windows import Spans, read_windows
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.training.memory import reuse_freed_memory
-from dreamformer_schemas.bench import Comparison
+from dreamformer_schemas.bench import Speedup
 from dreamformer_schemas.data import ACTION
 
 WINDOWS = 4
 
 
-def data_read(data: DataSource, length: int, scratch: Path, repeats: int) -> Comparison:
+def data_read(data: DataSource, length: int, scratch: Path, repeats: int) -> Speedup:
     spec, frames = data.index.spec, data.index.frames
     fields, rng = [*spec.cameras, ACTION], np.random.default_rng(0)
     values = data.read(0, frames, fields)

@@ -12,7 +12,7 @@ from torch import nn
 from dreamformer.bench.synthetic import random_frames
 from dreamformer.bench.timing import in_new_process, measure
 from dreamformer.cost import sequence_models
-from dreamformer.devices import pick_device
+from dreamformer.devices import device_name, pick_device
 from dreamformer.dreaming.prediction import predict, roll_out
 from dreamformer.interfaces.tokenizer import Latent
 from dreamformer.loading import load_world_model
@@ -47,10 +47,9 @@ def measure_rollouts(
     for name, (work, subject) in jobs.items():
         log.info("Timing %s", name)
         rows += in_new_process(work, subject, size, where)
-    cpu = torch.cpu.get_capabilities().get("cpu_name", "CPU")
     return MeasuredRollouts(
         size=size,
-        device=torch.cuda.get_device_name(where) if where.type == "cuda" else cpu,
+        device=device_name(where),
         threads=torch.get_num_threads(),
         rows=rows,
     )

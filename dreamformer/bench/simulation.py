@@ -11,7 +11,7 @@ from dreamformer.evaluation.evaluate import evaluate
 from dreamformer.interfaces.data_source import Frames
 from dreamformer.simulators import open_benchmark
 from dreamformer_schemas.base import UserError
-from dreamformer_schemas.bench import Comparison, Measurement
+from dreamformer_schemas.bench import Measurement, Speedup
 from dreamformer_schemas.data import ACTION
 from dreamformer_schemas.recipe import CollectSettings
 
@@ -19,7 +19,7 @@ STEPS = 100
 CHAINS_PER_REPEAT, EPISODES_PER_REPEAT = 20, 4
 
 
-def simulator_step(settings: CollectSettings, rival: str, repeats: int) -> Comparison:
+def simulator_step(settings: CollectSettings, rival: str, repeats: int) -> Speedup:
     """The same recorded play, replayed in both simulators."""
     sizes = " and ".join(f"{height}x{width}" for height, width in settings.cameras.values())
     play = in_new_process(_record, settings.simulator)
@@ -27,11 +27,11 @@ def simulator_step(settings: CollectSettings, rival: str, repeats: int) -> Compa
     try:
         baseline = in_new_process(_replay, rival, play, settings, repeats)
     except UserError as error:
-        return Comparison(setting=f"one step with {sizes} views; no baseline: {error}", ours=ours)
+        return Speedup(setting=f"one step with {sizes} views; no baseline: {error}", ours=ours)
     return compare(f"one step with {sizes} views, against {rival}", ours, baseline)
 
 
-def two_workers(settings: CollectSettings, policy: str, scratch: Path, repeats: int) -> Comparison:
+def two_workers(settings: CollectSettings, policy: str, scratch: Path, repeats: int) -> Speedup:
     """Whole commands, with the start of their workers. Each is long enough to be timed once."""
     chains, frames = (
         CHAINS_PER_REPEAT * repeats,

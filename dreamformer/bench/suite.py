@@ -10,13 +10,14 @@ import torch
 from dreamformer.bench import models, reading, simulation
 from dreamformer.bench.synthetic import random_store
 from dreamformer.bench.timing import in_new_process
-from dreamformer.devices import DTYPES, compute_dtype, pick_device
+from dreamformer.devices import PRECISIONS, compute_dtype, device_name, pick_device
 from dreamformer.recipes import DEFAULT_RECIPE, load_recipe
 from dreamformer.spelling import suggest
 from dreamformer_schemas.base import UserError
-from dreamformer_schemas.bench import BenchResult, Comparison
+from dreamformer_schemas.bench import BenchResult, Speedup
 from dreamformer_schemas.data import DataSpec
 from dreamformer_schemas.run import StageName
+from dreamformer_schemas.video import VideoModelConfig
 
 NAMES = (
     "imagination",
@@ -56,6 +57,8 @@ def bench(
         recipe = load_recipe(recipe_name, [*smaller, *overrides])
     if recipe.agent.model_free:
         raise UserError(f"bench times a world model, and {recipe_name} has none. Name another.")
+    if isinstance(recipe.sequence_model, VideoModelConfig):
+        raise UserError(f"bench times an agent, and {recipe_name} has none. See `cost --measure`.")
     recipe.check_agent(spec)
     dtype = compute_dtype(recipe.agent.precision, where)
     ceiling = in_new_process(models.ceiling_gflops, where, dtype, repeats)
@@ -66,12 +69,12 @@ def bench(
         data = random_store(scratch / "play", spec, 2 * length)
         case = models.Case(recipe, data, scratch, where, repeats, length // 4, max(2, length // 2))
 
-        def data_read() -> Comparison:
+        def data_read() -> Speedup:
             result = in_new_process(reading.data_read, data, length, scratch, repeats)
             waiting = {"share_spent_waiting": in_new_process(models.share_spent_waiting, case)}
             return result.model_copy(update={"figures": result.figures | waiting})
 
-        paths: dict[str, Callable[[], Comparison]] = {
+        paths: dict[str, Callable[[], Speedup]] = {
             "imagination": lambda: models.imagination(case, ceiling),
             "agent_update": lambda: models.agent_update(case, ceiling),
             "world_model_update": lambda: models.world_model_update(case, ceiling),
@@ -80,23 +83,22 @@ def bench(
             "parallel_eval": lambda: simulation.two_workers(play, policy, scratch, repeats),
         }
         results = {name: _attempt(name, paths[name]) for name in NAMES if name in only or not only}
-    cpu = torch.cpu.get_capabilities().get("cpu_name", "CPU")
     return BenchResult(
-        device=torch.cuda.get_device_name(where) if where.type == "cuda" else cpu,
+        device=device_name(where),
         threads=torch.get_num_threads(),
         torch=str(torch.__version__),
         recipe=recipe_name,
-        precision=next(name for name, each in DTYPES.items() if each == dtype),
+        precision=PRECISIONS[dtype],
         ceiling_gflops=ceiling,
         benchmarks=results,
     )
 
 
-def _attempt(name: str, path: Callable[[], Comparison]) -> Comparison:
+def _attempt(name: str, path: Callable[[], Speedup]) -> Speedup:
     log.info("Timing %s", name)
     try:
         return path()
     except ImportError as error:
-        return Comparison(setting=f"not run: {error}")
+        return Speedup(setting=f"not run: {error}")
     except torch.OutOfMemoryError:
-        return Comparison(setting="not run: out of memory; lower the batch_size with --set")
+        return Speedup(setting="not run: out of memory; lower the batch_size with --set")

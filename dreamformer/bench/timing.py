@@ -14,7 +14,7 @@ import loky
 import torch
 
 from dreamformer.workers import begin_worker
-from dreamformer_schemas.bench import Comparison, Measurement
+from dreamformer_schemas.bench import Measurement, Speedup
 
 Result = TypeVar("Result")
 CPU = torch.device("cpu")
@@ -64,6 +64,6 @@ def in_new_process(function: Callable[..., Result], *arguments: Any) -> Result:
     return result
 
 
-def compare(setting: str, ours: Measurement, baseline: Measurement, **more: Any) -> Comparison:
+def compare(setting: str, ours: Measurement, baseline: Measurement, **more: Any) -> Speedup:
     speedup = baseline.seconds / ours.seconds
-    return Comparison(setting=setting, ours=ours, baseline=baseline, speedup=speedup, **more)
+    return Speedup(setting=setting, ours=ours, baseline=baseline, speedup=speedup, **more)

@@ -24,7 +24,6 @@ from dreamformer_schemas.recipe import CollectSettings
 from dreamformer_schemas.store import StorePlan
 
 MOST_EPISODES = 100_000
-STEP_RATE = 30  # Hz
 LARGEST_EPISODE = 2 * 10**9  # bytes; a worker holds its episode in memory
 
 
@@ -59,7 +58,7 @@ def collect(
     plan = StorePlan(
         spec=spec,
         origin=Origin(simulator=settings.simulator, renderer=renderer, action_repeat=repeat),
-        frame_rate=STEP_RATE / repeat,
+        frame_rate=benchmark.step_rate / repeat,
         settings=settings.model_dump(exclude={"simulator", "cameras", "action_repeat"})
         | {"scenes": scenes, "simulator_version": benchmark.version()}
         | {"dreamformer_version": version("dreamformer")},  # which stands for the script's

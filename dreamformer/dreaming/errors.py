@@ -6,9 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from dreamformer_schemas.dream import Curve
+from dreamformer_schemas.results import Interval
 
 MOVED = 25  # of 255: the change in some channel, since the last real frame, of a pixel that moves
 RESAMPLES = 2000
+FEWEST_CLIPS = 20  # with fewer, a bootstrap's interval is far too narrow
 
 
 def decibels(error: ArrayLike) -> NDArray[np.float64]:
@@ -48,13 +50,15 @@ class Errors:
             moving=[float(decibels(error / pixels)) if pixels else None for error, pixels in sums],
         )
 
-    def gain_over(self, other: "Errors") -> list[tuple[float, float]]:
+    def gain_over(self, other: "Errors") -> list[Interval | None] | None:
         """At each step, a 95% interval of the lead in dB on the pixels that move.
 
         It is a bootstrap over the clips, which the two share.
         """
-        clips = len(self.moving)
+        if (clips := len(self.moving)) < FEWEST_CLIPS:
+            return None
         counts = np.random.default_rng(0).multinomial(clips, [1 / clips] * clips, RESAMPLES)
         pixels = np.maximum(counts @ self.pixels, 1)
         own, theirs = (decibels(counts @ each.moving / pixels) for each in (self, other))
-        return [(low, high) for low, high in np.percentile(own - theirs, [2.5, 97.5], 0).T.tolist()]
+        ends = zip(np.percentile(own - theirs, [2.5, 97.5], 0).T, self.pixels.sum(0), strict=True)
+        return [(float(low), float(high)) if moves else None for (low, high), moves in ends]

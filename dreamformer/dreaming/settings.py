@@ -47,6 +47,12 @@ class DreamSettings:
     def acted(self) -> bool:
         return not self.worded if self.actions is None else self.actions
 
+    @property
+    def region(self) -> tuple[slice, ...]:
+        """What is scored of frames (B, T, height, width, 3): nothing that the model is given."""
+        top, left, bottom, right = self.inpaint or (None,) * 4
+        return slice(None), slice(None), slice(top, bottom), slice(left, right)
+
     def lengths(self, run: Run, index: DataIndex) -> tuple[int, int]:
         """The context and the horizon."""
         trained = run.recipe.wm.sequence_length

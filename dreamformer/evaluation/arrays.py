@@ -1,6 +1,5 @@
 """Named arrays in one file, with a versioned header that describes them."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from dreamformer.files import Model, replacing
+from dreamformer.files import Model, parse_versioned, replacing
 from dreamformer_schemas.base import UserError
 
 
@@ -27,13 +26,6 @@ def read_arrays(path: Path, header: type[Model]) -> tuple[dict[str, NDArray[Any]
     try:
         with safe_open(path, "numpy") as file:
             arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
-            content = json.loads(file.metadata()["header"])
-        newest = header.model_fields["version"].default
-        if content["version"] > newest:
-            raise UserError(
-                f"{path} has format version {content['version']}, and this DreamFormer reads up "
-                f"to version {newest}. Upgrade DreamFormer."
-            )
-        return arrays, header.model_validate(content)
+            return arrays, parse_versioned(file.metadata()["header"], header, path)
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise DamagedFile(f"{path} is damaged; restore it from a copy. {error}") from error

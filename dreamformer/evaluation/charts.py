@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from dreamformer.training.metrics import Metrics
+from dreamformer.interfaces.metric_logger import Metrics
 
 POINTS = 200  # the most in one curve
 WIDTH, HEIGHT = 240, 90

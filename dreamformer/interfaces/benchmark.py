@@ -62,6 +62,8 @@ class Benchmark(ABC):
     """The scene that the chains are set in."""
     official_steps: int | None
     """The steps that the official protocol allows an instruction; none if no score is official."""
+    step_rate: float = 30
+    """Steps a second."""
 
     @abstractmethod
     def version(self) -> str:

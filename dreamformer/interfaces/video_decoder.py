@@ -22,5 +22,9 @@ class VideoDecoder(nn.Module, ABC):
     def interpolate(self, views: Views, noise: Noise) -> Views:
         """T frames in [-1, 1] -> 2T - 1, with a new one between each and the next."""
 
+    def has_learnt(self) -> bool:
+        """Until it has, the tokenizer paints."""
+        return True
+
     def after_update(self) -> None:
         """Called after each update that it has learnt from."""

@@ -20,6 +20,7 @@ from dreamformer.signals import Stopped, on_stop_signal
 from dreamformer.training.checkpoints import Checkpoints
 from dreamformer.training.learner import Learner
 from dreamformer.training.length import ended_by, share_done
+from dreamformer.training.loggers import Loggers
 from dreamformer.training.metrics import append_metrics, rewind_metrics
 from dreamformer.weights import step_of
 from dreamformer_schemas.base import UserError
@@ -49,7 +50,7 @@ class Loop:
         self.stage, self.learner = stage, learner
         self.config, self.processes = learner.config, learner.processes
         self.checkpoints = Checkpoints(run, stage, learner)
-        self.metrics = run.metrics(stage)
+        self.metrics, self.loggers = run.metrics(stage), Loggers()
         self.state, self.phase = TrainingState(), (0.0, 1.0)
 
     @property
@@ -118,7 +119,9 @@ class Loop:
             validated = self.learner.validate(held_out, self.state.step, self._phase_done())
             scores = self.learner.average(validated)
             line |= {f"validation/{name}": value for name, value in scores.items()}
+        line = {name: value for name, value in line.items() if math.isfinite(value)}
         self._write(lambda: append_metrics(self.metrics, line))
+        self.loggers.log(line)
         return float(line["loss"])
 
     def _finite(self, terms: dict[str, Tensor]) -> dict[str, float]:

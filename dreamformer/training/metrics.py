@@ -1,18 +1,15 @@
 """`metrics.jsonl`: one JSON object a line, in the order of the steps."""
 
 import json
-import math
 from pathlib import Path
 
 from dreamformer.files import replacing
-
-Metrics = dict[str, float]
+from dreamformer.interfaces.metric_logger import Metrics
 
 
 def append_metrics(path: Path, metrics: Metrics) -> None:
-    finite = {name: value for name, value in metrics.items() if math.isfinite(value)}
     with path.open("a", encoding="utf-8") as file:
-        file.write(json.dumps(finite) + "\n")
+        file.write(json.dumps(metrics) + "\n")
 
 
 def read_metrics(path: Path) -> list[Metrics]:

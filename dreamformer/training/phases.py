@@ -1,5 +1,6 @@
 """A stage's phases, one after another. Where a run stands among them follows from its progress."""
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +22,8 @@ from dreamformer_schemas.parts import TokenizerConfig
 
 CALIBRATION_FRAMES = 512
 
+log = logging.getLogger(__name__)
+
 
 def check_windows(algorithm: Algorithm, source: DataSource) -> None:
     """Raises `NoWindows` now if any phase would have nothing to train on."""
@@ -33,6 +36,8 @@ def train_phases(loop: Loop, source: DataSource, config: TokenizerConfig, latent
     phases = algorithm.later_phases()
     first_end, *ends = *(phase.start for phase in phases), 1.0
     if not loop.has_reached(first_end):
+        if phases and loop.learner.processes.is_main and any(latents.glob("*.npy")):
+            log.warning("At its new length the stage is back in its first phase, the tokenizer's.")
         loop.train(*_samplers(algorithm.sampler, source), 0, first_end)
     for phase, end in zip(phases, ends, strict=True):
         if not loop.has_reached(end):

@@ -30,14 +30,17 @@ class RecipeChoice:
     steps: int | None = None
     minutes: float | None = None
     seed: int | None = None
+    loggers: Sequence[str] = ()
 
-    def assignments(self, stage: StageName, seeded: Sequence[str]) -> list[str]:
+    def applied_to(self, recipe: Recipe, stage: StageName, seeded: Sequence[str]) -> Recipe:
         changes = list(self.overrides)
         if self.steps is not None or self.minutes is not None:
             changes += [f"{stage}.steps={self.steps or 0}", f"{stage}.minutes={self.minutes or 0}"]
         if self.seed is not None:
             changes += [f"{section}.seed={self.seed}" for section in seeded]
-        return changes
+        changed = override(recipe, changes)
+        loggers: dict[str, Any] = {name: {} for name in self.loggers} | changed.loggers
+        return changed.model_copy(update={"loggers": loggers})
 
 
 def choose_recipe(path: Path, stage: StageName, choice: RecipeChoice, has_data: bool) -> Run:
@@ -46,7 +49,7 @@ def choose_recipe(path: Path, stage: StageName, choice: RecipeChoice, has_data: 
         return _new_run(path, stage, choice, has_data)
     run = Run.open(path)
     named = run if choice.recipe is None else _with_recipe(run, stage, choice.recipe)
-    recipe = override(named.recipe, choice.assignments(stage, [stage]))
+    recipe = choice.applied_to(named.recipe, stage, [stage])
     if stage == "agent":
         recipe.check_rollouts()
     remedy = "Leave these changes out" if named is run else "Leave out --recipe and these changes"
@@ -84,6 +87,7 @@ def _with_recipe(run: Run, stage: StageName, name: str) -> Run:
             sections[key] = section
     if sources != run.manifest.recipes:
         sections["eval"] = named.eval
+    sections["loggers"] = run.recipe.loggers | named.loggers
     return Run(run.path, RunManifest(recipes=sources), Recipe(**sections))
 
 
@@ -111,7 +115,7 @@ def _new_run(path: Path, stage: StageName, choice: RecipeChoice, has_data: bool)
     refuse_occupied(path)
     name = choice.recipe or DEFAULT_RECIPE
     base = load_recipe(name)
-    recipe = override(base, choice.assignments(stage, ["collect", *SECTIONS]))
+    recipe = choice.applied_to(base, stage, ["collect", *SECTIONS])
     return Run(path, RunManifest(recipes=_sources(name, base)), recipe)
 
 

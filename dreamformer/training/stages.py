@@ -10,6 +10,7 @@ from dreamformer.data.selection import DataChoice, training_episodes
 from dreamformer.evaluation.renderer_check import keep_reference
 from dreamformer.files import discard_partial
 from dreamformer.interfaces.data_source import DataSource
+from dreamformer.recipes import logger_configs
 from dreamformer.run import LATENTS, NOUNS, Run
 from dreamformer.training.borrowing import borrow_world_model
 from dreamformer.training.learner import Learner, shards_of
@@ -45,6 +46,7 @@ def train(
     run = choose_recipe(path, stage, recipe, bool(data.paths))  # a mistake leaves nothing on disk
     if stage == "wm" and not run.has_work(stage):
         run.refuse_model_free()
+    logger_configs(run.recipe)
     reuse_freed_memory()
     with join_processes(device) as processes, _locked(path, stage, processes):
         run = choose_recipe(path, stage, recipe, bool(data.paths))
@@ -54,10 +56,12 @@ def train(
             source, record = open_stage_data(run, stage, data, processes, workers)
             algorithm, source, manifest, encode = prepare(run, stage, source, record, processes)
             check_windows(algorithm, source)
-            with closing(Learner(algorithm, config, processes)) as learner:
-                loop = Loop(run, stage, learner)
+            loop = Loop(run, stage, Learner(algorithm, config, processes))
+            with closing(loop.learner), closing(loop.loggers):
                 loop.resume()
                 processes.on_main(lambda: _record(run, stage, manifest, source))
+                processes.on_main(lambda: loop.loggers.open(run, stage))
+                loop.loggers.begin(read_metrics(run.metrics(stage)))
                 if not loop.finished:
                     encode()
                     train_phases(loop, source, run.recipe.tokenizer, run.path / stage / LATENTS)

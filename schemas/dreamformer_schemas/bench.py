@@ -10,7 +10,7 @@ class Measurement(Schema):
     """The most memory that one repetition adds to what is already held."""
 
 
-class Comparison(Schema):
+class Speedup(Schema):
     setting: str
     """What was timed; or, with no `ours`, why it could not be."""
     ours: Measurement | None = None
@@ -29,4 +29,4 @@ class BenchResult(Schema):
     precision: str
     ceiling_gflops: float
     """One large matrix product, in that precision."""
-    benchmarks: dict[str, Comparison]
+    benchmarks: dict[str, Speedup]

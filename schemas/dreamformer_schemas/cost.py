@@ -16,6 +16,8 @@ class RolloutDesign(Schema):
     """`clip` is in both directions over `window` frames at once, with no cache."""
     window: PositiveInt | None = None
     """The frames that a fixed cache holds; none for a cache that grows."""
+    restarts: bool = False
+    """Whether a window that slides is computed again, token by token under a causal mask."""
     queries_per_token: PositiveInt = 1
     """Masked decoding queries every token of a frame again in each pass."""
     patches: PositiveInt = 1

@@ -12,5 +12,5 @@ class Check(Schema):
     """What was found; if it does not work, the cause and the remedy."""
 
 
-class Diagnosis(Schema):
+class Checkup(Schema):
     checks: tuple[Check, ...]

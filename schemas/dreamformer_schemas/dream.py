@@ -1,6 +1,7 @@
 """What `dream` prints. Errors are PSNRs in dB."""
 
 from dreamformer_schemas.base import Schema
+from dreamformer_schemas.results import Interval
 
 
 class DreamError(Schema):
@@ -25,8 +26,8 @@ class ErrorsAhead(Schema):
     last_frame: Curve
     shuffled: Curve | None = None
     """The first dream, with another clip's recorded actions and label in place of each clip's."""
-    gain: list[tuple[float, float]] | None = None
-    """A 95% interval of the first dream's lead over that, on the pixels that move."""
+    gain: list[Interval | None] | None = None
+    """A 95% interval of its lead over that, on the pixels that move; none with few clips."""
 
 
 class DreamResult(Schema):

@@ -130,6 +130,10 @@ class LanguageConfig(PartConfig):
     """The length of a sentence's embedding."""
 
 
+class LoggerConfig(PartConfig):
+    kind = "logger"
+
+
 class PolicyConfig(PartConfig):
     """A policy that needs no training."""
 

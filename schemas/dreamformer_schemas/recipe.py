@@ -1,6 +1,6 @@
 """A recipe names a plugin and its settings for each part."""
 
-from pydantic import Field, NonNegativeInt, PositiveInt, SerializeAsAny
+from pydantic import Field, JsonValue, NonNegativeInt, PositiveInt, SerializeAsAny
 
 from dreamformer_schemas.base import Schema, UserError
 from dreamformer_schemas.data import DataSpec, Size
@@ -52,6 +52,8 @@ class Recipe(Schema):
     reward: SerializeAsAny[RewardConfig]
     agent: SerializeAsAny[AgentAlgorithmConfig]
     eval: EvalSettings = EvalSettings()
+    loggers: dict[str, dict[str, JsonValue]] = {}
+    """Each one's settings, by name. Only `train` checks them, so a run opens without them."""
 
     def parts(self) -> dict[str, PartConfig]:
         return {key: value for key, value in self if isinstance(value, PartConfig)}

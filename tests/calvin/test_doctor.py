@@ -57,10 +57,10 @@ def test_models_are_fetched_only_when_asked(hub, monkeypatch):
     monkeypatch.setattr(registry.Registry, "of_kind", lambda *_: [])  # no simulators
     monkeypatch.setattr(doctor, "_embed", lambda _: "embeds")
     recipe = load_recipe("paper")
-    without = doctor.diagnose(recipe)
+    without = doctor.check_up(recipe)
     assert hub == []
     assert [check.kind for check in without.checks if not check.ok] == ["model"]
-    assert all(check.ok for check in doctor.diagnose(recipe, download=True).checks)
+    assert all(check.ok for check in doctor.check_up(recipe, download=True).checks)
     assert hub == [(recipe.language.model, name) for name in ("vocab.txt", "model.safetensors")]
 
 

@@ -1,18 +1,30 @@
+import json
 import subprocess
 import sys
 from types import SimpleNamespace
 
 import pytest
 
-from dreamformer.cost import cost_table
+from dreamformer import registry
+from dreamformer.catalogue import catalogue
+from dreamformer.recipes import load_recipe
 from dreamformer.registry import Part, Registry, hookimpl
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.parts import RewardConfig
 from support import COMMAND, cli, fails, succeeds
 
+HEADER = "from dreamformer.registry import *\nfrom dreamformer_schemas.parts import *\n"
+
 
 @pytest.mark.parametrize(
-    "arguments", [["--help"], ["train", "wm", "--help"], ["plugins"], ["cost", "--horizon", "32"]]
+    "arguments",
+    [
+        ["--help"],
+        ["train", "wm", "--help"],
+        ["plugins", "vq-gan"],
+        ["schema"],
+        ["cost", "--horizon", "32"],
+    ],
 )
 def test_light_commands_import_neither_torch_nor_a_simulator(arguments):
     command = [sys.executable, "-X", "importtime", *COMMAND[1:], *arguments]
@@ -22,56 +34,74 @@ def test_light_commands_import_neither_torch_nor_a_simulator(arguments):
     assert not imported & {"torch", "pybullet"}
 
 
+def install(site, package, **modules):
+    """A package whose entry points name these modules, from their text."""
+    (info := site / f"{package}-1.dist-info").mkdir()
+    (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {package}\nVersion: 1\n")
+    entries = "".join(f"{name} = {name}\n" for name in modules)
+    (info / "entry_points.txt").write_text(f"[dreamformer]\n{entries}")
+    for name, text in modules.items():
+        (site / f"{name}.py").write_text(HEADER + text)
+    return {"PYTHONPATH": str(site)}
+
+
+def offering(what, hook="dreamformer_parts"):
+    return f"@hookimpl\ndef {hook}(): return [{what}]\n"
+
+
 def test_a_strangers_plugin_loads_and_a_broken_one_takes_no_other_with_it(tmp_path):
-    (tmp_path / "extra.py").write_text(
-        "from dreamformer.registry import Part, hookimpl\n"
-        "from dreamformer_schemas.parts import RewardConfig\n"
-        "@hookimpl\n"
-        "def dreamformer_parts(): return [Part('[bold]mine', RewardConfig, 'extra:Mine')]\n"
+    causes = {
+        "lacking": ("import absent", "No module named 'absent'"),
+        "leaving": ("raise SystemExit(3)", "SystemExit"),
+        "misspelt": (offering("", "dreamformer_part"), "unknown hook 'dreamformer_part'"),
+        "unkind": (offering("Part('x', PartConfig, 'x:y')"), "extends no kind"),
+        "stringy": (offering("'my.toml'", "dreamformer_recipes"), "a list of Path"),
+    }
+    good = offering("Part('[bold]mine', RewardConfig, 'good:Mine')")
+    env = install(
+        tmp_path, "extra", good=good, **{name: text for name, (text, _) in causes.items()}
     )
-    info = tmp_path / "extra-1.dist-info"
-    info.mkdir()
-    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: extra\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[dreamformer]\nbad = absent\ngood = extra\n")
-    env = {"PYTHONPATH": str(tmp_path)}
     listing = succeeds("plugins", env=env)
     packages = {part["name"]: part["package"] for part in listing["parts"]}
     assert (packages["[bold]mine"], packages["gpt"]) == ("extra", "dreamformer")
-    assert "absent" in listing["broken"]["bad"]
-    assert "[bold]mine" in cli("plugins", env=env).stdout
+    assert listing["broken"].keys() == causes.keys()
+    assert all(cause in listing["broken"][name] for name, (_, cause) in causes.items())
+    shown = cli("plugins", env=env).stdout
+    assert (
+        "[bold]mine" in shown
+        and "Broken: lacking did not load (ModuleNotFoundError in extra" in shown
+    )
 
 
-def test_two_parts_with_one_name_are_an_error_that_names_both():
-    registry = Registry()
-    for package in ("first", "second"):
-        offer = hookimpl(lambda: [Part("same", RewardConfig, "nowhere:Nothing")])
-        registry.add(SimpleNamespace(dreamformer_parts=offer), package)
-    with pytest.raises(UserError, match="first and second both offer the reward 'same'"):
-        registry.part("reward", "same")
+def test_two_parts_with_one_name_are_an_error_that_names_both(tmp_path):
+    env = install(tmp_path, "rival", rival=offering("Part('l2', RewardConfig, 'rival:L2')"))
+    message = "dreamformer and rival both offer the reward 'l2'"
+    assert message in fails("plugins", env=env)
+    assert message in fails("data", "collect", "--recipe", "quickstart", env=env, cwd=tmp_path)
+    assert succeeds("cost", env=env)["rows"]
 
 
-def test_cost_gives_table_iv():
-    rows = {row["method"]: row for row in succeeds("cost", "--horizon", 32)["rows"]}
-    assert {name: (row["cached_tokens"], row["attention_pairs"]) for name, row in rows.items()} == {
-        "DINO-WM": (588, 3_687_936),
-        "CompACT": (32, 32_768),
-        "IRIS": (512, 262_144),
-        "DreamFormer": (32, 1_024),
-    }
-    assert (rows["IRIS"]["causal_pairs"], rows["DreamFormer"]["causal_pairs"]) == (131_328, 528)
-    ours = rows["DreamFormer"]
-    counts = ours["rollout_cached_tokens"], ours["rollout_pairs"], ours["context_pairs"]
-    assert counts == (47, 992, 1128 - 992)
+def test_a_part_whose_code_does_not_load_names_its_package(monkeypatch):
+    own = Registry()
+    offer = hookimpl(lambda: [Part("mine", RewardConfig, "absent:Mine")])
+    own.add(SimpleNamespace(dreamformer_parts=offer), "extra")
+    monkeypatch.setattr(registry, "installed", lambda: own)
+    with pytest.raises(UserError, match=r"No module named 'absent'.*upgrade extra"):
+        registry.build(RewardConfig(name="mine"))
 
 
-def test_cost_without_context_counts_a_window_that_is_still_filling():
-    dino, *_, ours = cost_table(horizon=5, context=0).rows
-    assert (ours.rollout_cached_tokens, ours.rollout_pairs) == (4, 1 + 2 + 3 + 4)
-    assert (dino.rollout_cached_tokens, dino.rollout_pairs) == (588, 196**2 * (1 + 2 + 3 + 3))
-
-
-@pytest.mark.parametrize(
-    ("option", "value"), [("--horizon", 0), ("--horizon", 10**30), ("--context", -1)]
-)
-def test_cost_refuses_sizes_that_cannot_be(option, value):
-    assert f"{option} {value}: give a number from" in fails("cost", option, value)
+def test_a_parts_settings_are_shown_as_set_takes_them():
+    (cloning,) = catalogue("agent/cloning").parts
+    settings = {each.key: each for each in cloning.settings}
+    assert settings["agent.plan.kl_weight"].default == 0.01  # its own table's, not the class's
+    assert settings["agent.batch_size"].description.startswith("Sequences in one update")
+    assert settings["agent.plans"].takes == "categorical, gaussian, none"
+    assert [settings[f"agent.{k}"].adjustable for k in ("inference.replan_every", "bins")] == [
+        True,
+        False,
+    ]
+    changes = [f"{key}={json.dumps(each.default)}" for key, each in settings.items()]
+    assert load_recipe("hulc", changes) == load_recipe("hulc")
+    assert [part.kind for part in catalogue("calvin").parts] == ["benchmark", "data_format"]
+    assert 'reward.compares = "both"  (both, h, z)' in cli("plugins", "l2").stdout
+    assert "Did you mean 'gpt'" in fails("plugins", "gtp")

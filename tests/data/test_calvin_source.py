@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from numpy.lib import format as npy_format
 
+from dreamformer import registry, testing
 from dreamformer.data.sources import open_data, open_unchecked
 from dreamformer_schemas.base import UserError
 
@@ -300,3 +301,16 @@ def test_an_odd_first_frame_is_the_one_named(root, calvin, change, message):
     assert len(source.read(1, 20, FIELDS)["action"]) == 19
     with pytest.raises(UserError, match=rf"0000100\.npz cannot be read: .*{message}"):
         source.read(0, 20, FIELDS)
+
+
+def test_the_format_keeps_the_contract(pristine_root):
+    testing.check_data_format(registry.configure("data_format", "calvin"), pristine_root)
+
+
+def test_the_contract_catches_a_source_that_hands_out_its_own_arrays(pristine_root, monkeypatch):
+    source, kept = type(open_data([pristine_root])), {}
+    read = source.read
+    monkeypatch.setattr(source, "read", lambda *given: kept.setdefault(given[1:3], read(*given)))
+    monkeypatch.setattr(source, "fingerprint", lambda _: "")
+    with pytest.raises(AssertionError, match="the caller's"):
+        testing.check_data_format(registry.configure("data_format", "calvin"), pristine_root)

@@ -14,6 +14,7 @@ from dreamformer.dream import DreamSettings, dream
 from dreamformer.dreaming.clips import Clips, at_labels
 from dreamformer.dreaming.dreamer import Dreamer
 from dreamformer.dreaming.errors import Errors
+from dreamformer.loading import load_world_model
 from dreamformer.run import Run
 from dreamformer.training.settings import RecipeChoice
 from dreamformer.training.stages import train
@@ -42,8 +43,9 @@ def test_a_lead_that_every_clip_shares_has_no_spread_and_an_even_one_spans_zero(
         column = np.array(moving, float)[:, None]
         return Errors(column, column, np.ones_like(column))
 
-    assert errors(1, 2, 7).gain_over(errors(10, 20, 70)) == [pytest.approx((10, 10))]
-    ((low, high),) = errors(*[1, 9] * 5).gain_over(errors(*[9, 1] * 5))
+    assert errors(1, 2).gain_over(errors(10, 20)) is None
+    assert errors(*[1, 2] * 10).gain_over(errors(*[10, 20] * 10)) == [pytest.approx((10, 10))]
+    ((low, high),) = errors(*[1, 9] * 10).gain_over(errors(*[9, 1] * 10))
     assert low < -1 and high > 1
 
 
@@ -75,6 +77,19 @@ def test_a_dream_depends_on_what_it_is_given_and_on_nothing_else(name, trained, 
 def test_inpainting_hides_every_token_that_the_box_touches(trained):
     dreamer = Dreamer(Run.open(trained("iris")), DreamSettings(inpaint=(5, 6, 10, 14)), "cpu")
     assert (~dreamer.outside).nonzero().flatten().tolist() == [4, 5]  # cells of 5 x 7 pixels
+    scores = [
+        dream(trained("iris"), DreamSettings(horizon=1, inpaint=box)).psnr["eye"].last_frame
+        for box in (None, (0, 0, 20, 28), (5, 6, 10, 14))
+    ]
+    assert scores[0] == scores[1] != scores[2]
+
+
+def test_the_tokenizer_paints_until_the_decoder_has_learnt(
+    tmp_path, labelled_play, trained, caplog
+):
+    train("wm", tmp_path, RecipeChoice("gaia-1-tiny", steps=2), DataChoice([labelled_play]))
+    assert load_world_model(Run.open(tmp_path)).decoder is None and "not begun" in caplog.text
+    assert load_world_model(Run.open(trained("gaia-1"))).decoder
 
 
 def test_the_command_shows_each_sentence_and_scores_each_step(trained):
@@ -82,7 +97,7 @@ def test_the_command_shows_each_sentence_and_scores_each_step(trained):
     texts = "--text", "[red]open", "--text", "é", "--actions"
     result = succeeds("dream", "--run", trained("gaia-1"), *options, *texts)
     ahead = result["ahead"]["eye"]
-    assert result["clips"] == 3 and len(ahead["gain"]) == 5
+    assert result["clips"] == 3 and ahead["gain"] is None
     assert [len(curve["moving"]) for curve in (*ahead["dreams"], ahead["shuffled"])] == [5] * 3
     assert Image.open(result["picture"]).height // 128 == 3
     with av.open(result["video"]) as video:
@@ -112,6 +127,8 @@ def test_a_model_with_states_follows_a_sentence_through_its_agent(tmp_path, labe
         ("iris", {"inpaint": (0, 0, 21, 5)}, "inside the 20x28 picture"),
         ("iris", {"overrides": ["sequence_model.width=64"]}, "other settings"),
         ("iris", {"scored": 10**9}, "up to 10,000"),
+        ("worlddreamer", {"overrides": ["sequence_model.overlap=4"]}, "leaves nothing to predict"),
+        ("gaia-1", {"overrides": ["decoder={}"]}, "decoder.name"),
         ("gaia-1", {"texts": [" "]}, "1 to 1000 characters"),
         ("gaia-1", {"texts": ["go"], "labels": True}, "Leave out --text"),
         ("gaia-1", {"labels": True, "horizon": 12}, "No label lasts 12 frames"),

@@ -10,7 +10,6 @@ import torch
 import toys
 from dreamformer.data.latents import CODE, LatentCache
 from dreamformer.data.selection import DataChoice
-from dreamformer.data.sentences import sentences_by_frame
 from dreamformer.data.sources import open_data
 from dreamformer.diagnostics.diagnose import diagnose
 from dreamformer.dream import DreamSettings, dream
@@ -27,6 +26,7 @@ from dreamformer.training.settings import RecipeChoice
 from dreamformer.training.stages import train
 from dreamformer.world_model import WorldModel
 from dreamformer_plugins.world_model import samplers
+from dreamformer_plugins.world_model.sentences import sentences_by_frame
 from dreamformer_schemas.base import UserError
 from trainers import outcome, settings
 from trainers import train as train_apart
@@ -50,9 +50,8 @@ def test_each_recipe_fits_calvin_and_its_test_size_has_its_parts(name):
 
 
 def test_the_parts_defaults_are_gaias_size():
-    names = ["tokenizer.name=keypoints", "sequence_model.name=gpt", "decoder={}"]
     own = ["tokenizer.name=vq-gan", "sequence_model.name=gaia-1", "decoder.name=video-diffusion"]
-    recipe = load_recipe("gaia-1", [*names, *own])
+    recipe = load_recipe("paper", [*own, "wm.name=staged", "language.name=t5"])
     with torch.device("meta"):
         model = WorldModel(recipe, toys.CALVIN.model_copy(update={"action_size": 2}))
     assert model.dynamics.slots.count == 610
@@ -151,7 +150,14 @@ def test_an_agent_is_refused_with_the_reason_before_anything_loads(tmp_path, tra
         ("gaia-1-tiny", "tokenizer.name=keypoints", "needs a grid of token ids"),
         ("gaia-1-tiny", "tokenizer.camera=nose", "names the camera nose"),
         ("gaia-1-tiny", "sequence_model.conditioning.none=0.5", "add up to 1.3"),
-        ("gaia-1-tiny", "wm.decoder.share=0.7", "leave nothing"),
+        ("gaia-1-tiny", "wm.decoder.share=0.7", "leave some"),
+        ("gaia-1-tiny", "wm.decoder.share=0", "above 0"),
+        ("gaia-1-tiny", "sequence_model.conditioning={none=0, actions=0.45}", "guidance needs"),
+        (
+            "worlddreamer-tiny",
+            "sequence_model.conditioning={none=0, actions=0.45}",
+            "guidance needs",
+        ),
         ("gaia-1-tiny", "decoder.strides=[20]", "decoder.strides = 81"),
         ("gaia-1-tiny", "decoder.size=[10, 16]", "a multiple of 4"),
         ("gaia-1-tiny", "language.width=3", "Set language.width = 512"),

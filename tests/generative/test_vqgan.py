@@ -34,7 +34,8 @@ def test_a_code_is_the_nearest_in_direction_and_its_use_is_counted():
 
 def test_each_loss_reaches_its_own_parts():
     vqgan, views = tokenizer(), {"eye": torch.randint(256, (2, 2, 20, 28, 3), dtype=torch.uint8)}
-    terms = vqgan.learn(views, Noise(0)).terms
+    total, terms = vqgan.learn(views, Noise(0))
+    assert "discriminator" in reached(vqgan, total)
     painting = {"encoder", "decoder"}
     assert {name: reached(vqgan, each) for name, each in terms.items() if each.requires_grad} == {
         **dict.fromkeys(["l1", "l2", "perceptual", "adversarial"], painting),

@@ -55,14 +55,14 @@ def test_a_run_killed_in_each_phase_ends_as_an_unbroken_one(tmp_path, play, proc
     assert outcome(run, "wm") == outcome(tmp_path / "unbroken", "wm")
 
 
-def test_a_much_longer_run_goes_back_to_the_tokenizer_and_encodes_again(tmp_path, play):
+def test_a_much_longer_run_goes_back_to_the_tokenizer_and_encodes_again(tmp_path, play, caplog):
     begin(tmp_path, play)
     (before,) = tmp_path.glob("wm/latents/*")
     begin(tmp_path, play, steps=20)
     lines = read_metrics(tmp_path / "wm" / "metrics.jsonl")
     assert ["dynamics" in line for line in lines[7:]] == [True] + [False] * 2 + [True] * 10
     (after,) = tmp_path.glob("wm/latents/*")
-    assert after != before
+    assert after != before and "back in its first phase" in caplog.text
 
 
 @pytest.mark.parametrize(

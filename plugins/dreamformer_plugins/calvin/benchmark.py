@@ -3,21 +3,18 @@
 from collections.abc import Mapping, Sequence
 
 from dreamformer.interfaces.benchmark import Benchmark, Chain, Play, Simulator, Snapshot
+from dreamformer.spelling import suggest
 from dreamformer_plugins.calvin import tasks
 from dreamformer_plugins.calvin.chains import official_chains
+from dreamformer_plugins.calvin.robot import SPEC
 from dreamformer_schemas.base import UserError
-from dreamformer_schemas.data import DataSpec, Size
+from dreamformer_schemas.data import Size
 
 
 class CalvinTasks(Benchmark):
     """A benchmark whose simulator's snapshots are `calvin_env`'s info dicts."""
 
-    spec = DataSpec(
-        cameras={"rgb_static": (200, 200), "rgb_gripper": (84, 84)},
-        vectors={"robot_obs": 15, "scene_obs": 24},
-        action_size=7,
-        binary_actions=(6,),
-    )
+    spec = SPEC
     sensors = ("rgb_static", "rgb_gripper", "robot_obs")
     scenes = ("A", "B", "C", "D")
     chain_scene = "D"
@@ -28,6 +25,10 @@ class CalvinTasks(Benchmark):
                 f"This simulator has no renderer {renderer!r}. "
                 f"Choose from: {', '.join(self.renderers)}."
             )
+
+    def check_scene(self, scene: str) -> None:
+        if scene not in self.scenes:
+            raise UserError(f"This simulator has no scene {scene!r}. {suggest(scene, self.scenes)}")
 
     def chains(self) -> Sequence[Chain]:
         return official_chains()

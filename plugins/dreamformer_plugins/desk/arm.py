@@ -6,6 +6,7 @@ import numpy as np
 import pybullet
 
 from dreamformer.interfaces.policy import Action
+from dreamformer_plugins.calvin.robot import FULL_STEP
 from dreamformer_plugins.calvin.scenes import HOME_JOINTS, ROBOT_BASE
 from dreamformer_plugins.desk.client import Client
 from dreamformer_plugins.desk.panda import ARM, FINGERS, TOOL
@@ -13,7 +14,7 @@ from dreamformer_plugins.desk.panda import ARM, FINGERS, TOOL
 _OPEN = 0.04  # each finger's travel
 _FORCE = 200.0
 _OPENING_FORCE = 2.0
-_STEP = np.array([0.02, 0.02, 0.02, 0.05, 0.05, 0.05], dtype=np.float32)
+_STEP = FULL_STEP.astype(np.float32)
 _LOWER = np.array([-2.8973, -1.7628, -2.8973, -3.0718, -2.8973, -0.0175, -2.8973])
 _UPPER = np.array([2.8973, 1.7628, 2.8973, -0.0698, 2.8973, 3.7525, 2.8973])
 _NULL_SPACE = ([-7] * 9, [7] * 9, [7] * 9, [*HOME_JOINTS, _OPEN, _OPEN])

@@ -1,9 +1,7 @@
 from dreamformer.interfaces.benchmark import Simulator
-from dreamformer.spelling import suggest
 from dreamformer_plugins.calvin.benchmark import CalvinTasks
 from dreamformer_plugins.calvin.sentences import EVALUATION
 from dreamformer_plugins.desk.config import DeskConfig
-from dreamformer_schemas.base import UserError
 
 VERSION = "1"  # raise it with any change to the physics or the looks
 
@@ -13,7 +11,7 @@ class Desk(CalvinTasks):
     official_steps = None
 
     def __init__(self, config: DeskConfig) -> None:
-        self.config = config
+        """It has no settings."""
 
     def version(self) -> str:
         return VERSION
@@ -22,8 +20,7 @@ class Desk(CalvinTasks):
         from dreamformer_plugins.desk.simulator import DeskSimulator  # only here is PyBullet needed
 
         self.check_renderer(renderer)
-        if scene not in self.scenes:
-            raise UserError(f"The desk has no scene {scene!r}. {suggest(scene, list(self.scenes))}")
+        self.check_scene(scene)
         return DeskSimulator(scene)
 
     def sentence(self, task: str) -> str:

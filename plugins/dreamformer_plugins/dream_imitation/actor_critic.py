@@ -5,7 +5,6 @@ from copy import deepcopy
 
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
 
 from dreamformer import registry
 from dreamformer.data.latents import CODE
@@ -17,8 +16,9 @@ from dreamformer.interfaces.sequence_model import Act, States
 from dreamformer.interfaces.tokenizer import Latent
 from dreamformer.nn.noise import Noise
 from dreamformer_plugins.dream_imitation.agent import Agent
+from dreamformer_plugins.dream_imitation.cloning import clone, clone_in_dreams
 from dreamformer_plugins.dream_imitation.config import ActorCriticConfig
-from dreamformer_plugins.dream_imitation.demonstrations import Demonstrations, mean_of_real_steps
+from dreamformer_plugins.dream_imitation.demonstrations import Demonstrations
 from dreamformer_plugins.dream_imitation.diagnostics import diagnose
 from dreamformer_plugins.dream_imitation.policy import AgentPolicy
 from dreamformer_plugins.dream_imitation.reward import lambda_returns
@@ -48,10 +48,13 @@ class ActorCritic(AgentAlgorithm):
             terms |= self.imagine(observed, context, condition, batch, step.noise)
             total = total - config.return_weight * terms["return"] + terms["critic"]  # Eq. 9, 8
         if config.cloning_weight:
-            terms["cloning"] = self.clone(expert, condition, batch)
+            terms["cloning"] = clone(agent, expert, agent.actor.project(condition), batch)
             total = total + config.cloning_weight * terms["cloning"]
         if config.imagined_cloning_weight and warm:
-            error = self.clone_in_dreams(observed, context, condition, batch, step.noise)
+            projected = agent.actor.project(condition)
+            with torch.no_grad():
+                imagined = agent.see(self.roll_out(observed, context, projected, step.noise))
+            error = clone_in_dreams(agent, imagined, projected, batch, step.noise)
             terms["imagined_cloning"], total = error, total + config.imagined_cloning_weight * error
         return Losses(total, terms)
 
@@ -104,25 +107,6 @@ class ActorCritic(AgentAlgorithm):
         """What the model imagines under these actions (B, H - 1, A)."""
         dynamics, steps = self.setup.world_model.dynamics, actions.shape[1]
         return dynamics.imagine(observed, context, lambda _, t: actions[:, [t]], steps, noise)
-
-    def clone(self, expert: Tensor, condition: Tensor, batch: Batch) -> Tensor:
-        """L1 on the expert's actions, and cross-entropy on the binary ones. Padding is left out."""
-        agent, steps = self.model, self.config.horizon - 1
-        actions = batch[ACTION][:, -steps:]
-        mean, _ = agent.gaussian(expert[:, :-1], agent.actor.project(condition))
-        errors = (mean.tanh() - actions).abs()
-        errors = torch.where(agent.binary, softplus(-2 * mean * actions), errors).mean(-1)
-        return mean_of_real_steps(errors, batch)
-
-    def clone_in_dreams(
-        self, observed: States, context: int, condition: Tensor, batch: Batch, noise: Noise
-    ) -> Tensor:
-        """Table III's ablation: the squared error to the expert's actions, in imagined states."""
-        agent, projected = self.model, self.model.actor.project(condition)
-        with torch.no_grad():
-            states = agent.see(self.roll_out(observed, context, projected, noise))
-        errors = agent.act(states[:, :-1], projected, noise) - batch[ACTION][:, context:]
-        return mean_of_real_steps(errors.square().mean(-1), batch)
 
     def share(self, batch: Batch, step: Step) -> Batch:
         agent = self.model

@@ -1,7 +1,7 @@
 from math import cos, pi
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
 
 from dreamformer_schemas.cost import RolloutDesign
 from dreamformer_schemas.parts import Depth, Specimen, Width
@@ -28,6 +28,17 @@ class GAIAConfig(VideoModelConfig):
     guidance_plateau: NonNegativeInt = 0
     """The frames for which s holds, before it falls along a cosine to the end of the clip."""
 
+    @model_validator(mode="after")
+    def _guidance_has_both_sides(self) -> Self:
+        shares = self.conditioning
+        lacks = (shares.text and not shares.none) or (shares.both and not shares.actions)
+        if lacks and self.text_tokens and any(self.guidance):
+            raise ValueError(
+                "guidance needs clips without their text: raise conditioning.none and "
+                "conditioning.actions above 0, or set guidance = [0, 0]"
+            )
+        return self
+
     def scale(self, token: float, frame: int, frames: int) -> float:
         """s at a share `token` of the way through one of the `frames` that are sampled."""
         (first, last), past = self.guidance, frame - self.guidance_plateau
@@ -42,6 +53,7 @@ class GAIAConfig(VideoModelConfig):
             tokens_per_frame=610,
             passes_per_frame=576,
             window=26,
+            restarts=True,
         )
 
     def specimen(self, width: int, depth: int, frames: int) -> Specimen:
@@ -68,6 +80,7 @@ class IRISConfig(GAIAConfig):
             tokens_per_frame=17,
             passes_per_frame=16,
             window=20,
+            restarts=True,
         )
 
     def specimen(self, width: int, depth: int, frames: int) -> Specimen:

@@ -63,17 +63,20 @@ class VideoDiffusion(VideoDecoder):
         for mean, weight in zip(self.average.parameters(), self.unet.parameters(), strict=True):
             mean.lerp_(weight, rate)
 
+    def has_learnt(self) -> bool:
+        return bool(self.updates)
+
     def decode(self, z: Tensor, noise: Noise) -> Views:
         """From the end backward, each clip given the first frames of the one after it."""
         config, (batch, frames) = self.config, z.shape[:2]
         x = z.new_zeros(batch, frames, *config.size, 3)
         done, shown = frames, z.new_ones(z.shape[:3], dtype=torch.bool)
         while done:
-            clip = slice(max(0, min(done + config.context, frames) - config.frames), None)
-            clip = slice(clip.start, min(frames, clip.start + config.frames))
+            start = max(0, min(done + config.context, frames) - config.frames)
+            clip = slice(start, start + config.frames)
             given = (torch.arange(frames, device=z.device) >= done).expand(batch, -1)
             task = Task(z[:, clip], shown[:, clip], given[:, clip], shown[:, 0, 0])
-            x[:, clip], done = self.sample(x[:, clip], task, noise, done < frames), clip.start
+            x[:, clip], done = self.sample(x[:, clip], task, noise, done < frames), start
         return {self.camera: _at(x, self.size)}
 
     def interpolate(self, views: Views, noise: Noise) -> Views:
@@ -85,7 +88,9 @@ class VideoDiffusion(VideoDecoder):
             clip = slice(start, start + self.config.frames)
             task = Task(z[:, clip], hidden[:, clip], given[:, clip], given[:, 0])
             x[:, clip] = self.sample(x[:, clip], task, noise)
-        return {self.camera: _at(x, self.size)}
+        doubled = _at(x, self.size)
+        doubled[:, ::2] = views[self.camera]  # resizing there and back would blur them
+        return {self.camera: doubled}
 
     @torch.no_grad()
     def sample(self, x: Tensor, task: Task, noise: Noise, mixes: bool = False) -> Tensor:

@@ -64,7 +64,7 @@ class Level(nn.Module):
         x = (x + self.spatial(x)).transpose(1, 2)
         x = x + temporal.view(-1, 1, 1, 1) * self.temporal(x + self.times[: x.shape[2]])
         x = x.transpose(1, 2).reshape(len(maps), *maps.shape[2:], -1)
-        return x.permute(0, 3, 1, 2)
+        return torch.permute(x, (0, 3, 1, 2))
 
 
 class UNet(nn.Module):

@@ -18,6 +18,8 @@ from dreamformer_schemas.parts import (
 class VQGANConfig(TokenizerConfig):
     """One camera as a grid of token ids, with GAIA-1's losses."""
 
+    adjustable = frozenset({"teacher"})  # a copy may lie elsewhere
+
     camera: str = ""
     """By default the one with the largest pictures."""
     grid: tuple[Depth, Depth] = (18, 32)

@@ -30,20 +30,19 @@ class Teacher:
 
     def losses(self, real: Tensor, painted: Tensor, guess: Tensor) -> dict[str, Tensor]:
         """Pictures in [-1, 1], and what their codes say of the features, (frames, N, width)."""
-        config = self.config
-        with torch.no_grad():
-            truth = self._features(real)
+        config, distils = self.config, bool(self.config.distillation_weight)
+        truth = self._features(real, None if distils else config.perceptual_layers)
+        seen = self._features(painted, config.perceptual_layers)
+        distances = [_distance(a, b) for a, b in zip(seen, truth, strict=False)]
+        terms = {"perceptual": torch.stack(distances).mean()}
+        if distils:
             patches = self.model.layernorm(truth[-1])[:, 1:].float().mT
             patches = patches.unflatten(-1, (config.teacher_patches, -1))
             target = interpolate(patches, config.grid, mode="bilinear", antialias=True)
-        seen = self._features(painted, config.perceptual_layers)
-        distances = [_distance(a, b) for a, b in zip(seen, truth, strict=False)]
-        return {
-            "perceptual": torch.stack(distances).mean(),
-            "distillation": _distance(guess, target.flatten(2).mT),
-        }
+            terms["distillation"] = _distance(guess, target.flatten(2).mT)
+        return terms
 
-    def _features(self, pictures: Tensor, layers: int | None = None) -> list[Tensor]:
+    def _features(self, pictures: Tensor, layers: int | None) -> list[Tensor]:
         """After each layer: (frames, 1 + patches, width)."""
         side = self.config.teacher_patches * self.model.config.patch_size
         pixels = ((resized(pictures, (side, side)) + 1) / 2 - self.mean) / self.deviation

@@ -67,10 +67,11 @@ class VQGAN(Tokenizer):
             "perceptual": config.perceptual_weight,
             "distillation": config.distillation_weight,
             "adversarial": config.adversarial_weight,
-            "discriminator": 1,
         }
         total = torch.stack([weights[name] * terms[name] for name in weights if name in terms])
-        return Losses(total.sum(), terms)
+        hinge = terms.get("discriminator", total.new_zeros(()))
+        # Its gradient alone: its value would drown the others in the logged loss.
+        return Losses(total.sum() + (hinge - hinge.detach()), terms)
 
     def adversary(self) -> nn.Module:
         return self.discriminator

@@ -45,7 +45,7 @@ class TokenizerPhase(Schema):
 
 
 class DecoderPhase(Schema):
-    share: float = Field(0.3, gt=0, lt=1)
+    share: float = Field(0.3, ge=0, lt=1)
     """Of the stage, if the recipe has a decoder."""
     batch_size: Width = 64
     learning_rate: PositiveFloat = 5e-5
@@ -72,7 +72,5 @@ class StagedLearningConfig(WorldModelAlgorithmConfig):
     decoder: DecoderPhase = DecoderPhase()
 
     def batch_sizes(self) -> dict[str, int]:
-        return super().batch_sizes() | {
-            "tokenizer.batch_size": self.tokenizer.batch_size,
-            "decoder.batch_size": self.decoder.batch_size,
-        }
+        last = {"decoder.batch_size": self.decoder.batch_size} if self.decoder.share else {}
+        return super().batch_sizes() | {"tokenizer.batch_size": self.tokenizer.batch_size} | last

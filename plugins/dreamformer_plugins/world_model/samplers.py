@@ -7,11 +7,11 @@ import torch
 from numpy.typing import NDArray
 
 from dreamformer.data.latents import CODE
-from dreamformer.data.sentences import UNLABELLED
 from dreamformer.data.windows import Integers, NoWindows, Spans, read_windows
 from dreamformer.interfaces.algorithm import Batch, Sampler
 from dreamformer.interfaces.data_source import DataSource, Frames
 from dreamformer.nn.noise import Shard
+from dreamformer_plugins.world_model.sentences import UNLABELLED
 from dreamformer_schemas.data import ACTION, Subset
 
 TEXT, HAS_TEXT = "sentence/tokens", "sentence/given"  # no field of the data can have these names

@@ -9,7 +9,6 @@ from torch import nn
 
 from dreamformer import registry
 from dreamformer.data.latents import CODE
-from dreamformer.data.sentences import sentences_by_frame
 from dreamformer.data.windows import Integers
 from dreamformer.interfaces.algorithm import Algorithm, Batch, Phase, Sampler, Step
 from dreamformer.interfaces.data_source import DataSource
@@ -22,6 +21,7 @@ from dreamformer_plugins.world_model.config import (
     StagedLearningConfig,
     TokenizerPhase,
 )
+from dreamformer_plugins.world_model.sentences import sentences_by_frame
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import ACTION, DataSpec, Subset
 from dreamformer_schemas.recipe import Recipe
@@ -32,10 +32,10 @@ class StagedLearning(Algorithm):
 
     def __init__(self, config: StagedLearningConfig, recipe: Recipe, spec: DataSpec) -> None:
         super().__init__()
-        if recipe.decoder and config.tokenizer.share + config.decoder.share >= 1:
+        if recipe.decoder and not 0 < config.decoder.share < 1 - config.tokenizer.share:
             raise UserError(
-                "wm.tokenizer.share and wm.decoder.share leave nothing of the stage for the "
-                "sequence model. Lower one of them."
+                f"wm.decoder.share = {config.decoder.share}: make it above 0, and with "
+                "wm.tokenizer.share leave some of the stage for the sequence model."
             )
         self.config, self.recipe, self.fields = config, recipe, recipe.tokenizer.fields(spec)
         self.model = WorldModel(recipe, spec)

@@ -1,4 +1,6 @@
-from pydantic import NonNegativeFloat, NonNegativeInt
+from typing import Self
+
+from pydantic import NonNegativeFloat, NonNegativeInt, model_validator
 
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.cost import RolloutDesign
@@ -36,6 +38,12 @@ class WorldDreamerConfig(VideoModelConfig):
     """Of the Gumbel noise on each token's confidence. It falls to 0 over the passes."""
     top_k: NonNegativeInt = 0
     """0 for all."""
+
+    @model_validator(mode="after")
+    def _guidance_has_both_sides(self) -> Self:
+        if self.guidance and not self.conditioning.none:
+            raise ValueError("guidance needs conditioning.none above 0; or set guidance = 0")
+        return self
 
     def state(self, latent: LatentSpec, frames: int) -> StateSpec:
         state = super().state(latent, frames)

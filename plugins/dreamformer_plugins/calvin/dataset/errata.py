@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dreamformer_plugins.calvin.dataset.folders import SplitFolder
+from dreamformer_plugins.calvin.robot import FULL_STEP, SPEC
 
 Span = tuple[int, int]  # start, stop
 Scenes = dict[str, Span]
@@ -30,8 +31,7 @@ OLD_LABELS = (
     "in the unpacked data, and move lang_annotations and any other older lang_* folder out of it."
 )
 
-ROBOT_WIDTH = 15
-FULL_STEP = np.array([0.02] * 3 + [0.05] * 3)  # the metres and radians of an action of 1
+ROBOT_WIDTH = SPEC.vectors["robot_obs"]
 TOLERANCE = 0.01
 
 

@@ -12,14 +12,11 @@ from numpy.typing import NDArray
 from dreamformer.data.layout import Field
 from dreamformer_plugins.calvin.dataset.folders import LARGEST_FRAME, SplitFolder
 from dreamformer_plugins.calvin.dataset.npy import read_numbers
+from dreamformer_plugins.calvin.robot import GRIPPER, SPEC
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import ACTION, DataSpec, Origin
 
-NATIVE_SIZES = {"rgb_static": (200, 200), "rgb_gripper": (84, 84)}
-VECTORS = ("robot_obs", "scene_obs")
 ACTION_KEY = "rel_actions"
-ACTION_SIZE = 7
-GRIPPER = 6
 FLOAT32_MAX = np.finfo(np.float32).max
 
 
@@ -27,28 +24,28 @@ def spec_of(folder: SplitFolder, number: int) -> DataSpec:
     """The fields that this frame has, of those that are used. Repacks drop some."""
     with _opened(folder, number) as npz:
         keys = {name.removesuffix(".npy") for name in npz.namelist()}
-        if ACTION_KEY not in keys or keys.isdisjoint(NATIVE_SIZES):
+        if ACTION_KEY not in keys or keys.isdisjoint(SPEC.cameras):
             raise UserError(
                 f"{folder.describe(number, number + 1)} has {', '.join(sorted(keys))}. CALVIN's "
-                f"frames have {ACTION_KEY} and {' or '.join(NATIVE_SIZES)}. Write other data to a "
+                f"frames have {ACTION_KEY} and {' or '.join(SPEC.cameras)}. Write other data to a "
                 f"store with dreamformer.data.writer.new_store."
             )
-        cameras = {key: _array(npz, key).shape for key in NATIVE_SIZES if key in keys}
-        vectors = {key: _array(npz, key).size for key in VECTORS if key in keys}
+        cameras = {key: _array(npz, key).shape for key in SPEC.cameras if key in keys}
+        vectors = {key: _array(npz, key).size for key in SPEC.vectors if key in keys}
         for key, shape in cameras.items():
             if shape[2:] != (3,):
                 raise ValueError(f"{key} has shape {shape}, not (height, width, 3)")
         return DataSpec(
             cameras={key: (shape[0], shape[1]) for key, shape in cameras.items()},
             vectors=vectors,
-            action_size=ACTION_SIZE,
+            action_size=SPEC.action_size,
             binary_actions=(GRIPPER,),
         )
 
 
 def origin_of(spec: DataSpec) -> Origin:
     resized = {
-        key: NATIVE_SIZES[key] for key in spec.cameras if spec.cameras[key] != NATIVE_SIZES[key]
+        key: SPEC.cameras[key] for key in spec.cameras if spec.cameras[key] != SPEC.cameras[key]
     }
     return Origin(simulator="calvin", renderer="egl", actions="achieved", rendered_at=resized)
 
@@ -63,9 +60,9 @@ def read_frame(
             frame[name] = values = _array(npz, key)
             if values.shape != field.shape:
                 raise ValueError(f"{key} has shape {values.shape}, not {field.shape}")
-            if name in NATIVE_SIZES and values.dtype != np.uint8:
+            if name in SPEC.cameras and values.dtype != np.uint8:
                 raise ValueError(f"{key} is {values.dtype}, not uint8")
-            if name not in NATIVE_SIZES and not (np.abs(values) <= FLOAT32_MAX).all():
+            if name not in SPEC.cameras and not (np.abs(values) <= FLOAT32_MAX).all():
                 raise ValueError(f"{key} is not finite")
     return frame
 

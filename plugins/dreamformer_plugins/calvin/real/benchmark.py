@@ -1,14 +1,12 @@
 from functools import cached_property
 
 from dreamformer.interfaces.benchmark import Simulator
-from dreamformer.spelling import suggest
 from dreamformer_plugins.calvin.benchmark import CalvinTasks
 from dreamformer_plugins.calvin.config import CalvinConfig
 from dreamformer_plugins.calvin.real import checkout
 from dreamformer_plugins.calvin.real.egl import check_egl
 from dreamformer_plugins.calvin.real.environment import require_extra
 from dreamformer_plugins.calvin.real.simulator import RealSimulator
-from dreamformer_schemas.base import UserError
 
 OFFICIAL_STEPS = 360
 
@@ -34,8 +32,7 @@ class RealCalvin(CalvinTasks):
 
     def simulator(self, scene: str, renderer: str) -> Simulator:
         super().check_renderer(renderer)
-        if scene not in self.scenes:
-            raise UserError(f"CALVIN has no scene {scene!r}. {suggest(scene, self.scenes)}")
+        self.check_scene(scene)
         return RealSimulator(self.root, scene, renderer)
 
     def sentence(self, task: str) -> str:

@@ -8,9 +8,8 @@ from dreamformer.images import Picture
 from dreamformer.interfaces.benchmark import Simulator, Snapshot
 from dreamformer.interfaces.policy import Action, Observation
 from dreamformer_plugins.calvin.real import environment
+from dreamformer_plugins.calvin.robot import SPEC
 from dreamformer_schemas.data import Size
-
-VECTORS = ("robot_obs", "scene_obs")
 
 
 class RealSimulator(Simulator):
@@ -27,7 +26,7 @@ class RealSimulator(Simulator):
         self._env = environment.open_environment(self._config)
         self._cameras = {f"rgb_{camera.name}": camera for camera in self._env.cameras}
         self._env.cameras = []  # or it renders them at every step
-        robot, scene = (np.array(state[field], np.float64) for field in VECTORS)
+        robot, scene = (np.array(state[field], np.float64) for field in SPEC.vectors)
         self._env.robot.gripper_action = 1 if robot[-1] > 0 else -1
         self._state = self._env.reset(robot_obs=robot, scene_obs=scene)
         self._info: Snapshot = self._env.get_info()
@@ -38,7 +37,7 @@ class RealSimulator(Simulator):
         self._state, _, _, self._info = self._env.step(command)
 
     def observe(self, cameras: Mapping[str, Size]) -> Observation:
-        vectors = {field: self._state[field].astype(np.float32) for field in VECTORS}
+        vectors = {field: self._state[field].astype(np.float32) for field in SPEC.vectors}
         return vectors | {name: self._render(name, size) for name, size in cameras.items()}
 
     def snapshot(self) -> Snapshot:

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dreamformer.interfaces.policy import Action
+from dreamformer_plugins.calvin.robot import FULL_STEP
 from dreamformer_plugins.calvin.scripted.world import Vector, World, length, vector, wrap
 
-ACTION_SCALE = vector(0.02, 0.02, 0.02, 0.05, 0.05, 0.05)
 GAIN = 0.5  # the share of the remaining way that one step takes
 TRAVEL_SPEED = 0.016  # metres a step
 TRAVEL_Z = 0.56  # a held block clears a stack at this height
@@ -36,13 +36,13 @@ def steer(command: Command, target: Vector) -> Action:
     """The action that moves the simulator's stored target pose (6,) toward a command."""
     shift = GAIN * (command.position - target[:3])
     shift *= command.speed / max(length(shift), command.speed)
-    change = np.concatenate([shift, GAIN * wrap(command.euler - target[3:])]) / ACTION_SCALE
+    change = np.concatenate([shift, GAIN * wrap(command.euler - target[3:])]) / FULL_STEP
     return np.append(change.clip(-1, 1), -1 if command.close else 1).astype(np.float32)
 
 
 def advance(target: Vector, action: Action) -> Vector:
     """Actions add to a stored target, which is not observed, so the script keeps a copy of it."""
-    return target + action[:6] * ACTION_SCALE
+    return target + action[:6] * FULL_STEP
 
 
 def ramp(value: float, zero: float, one: float) -> float:

@@ -1,0 +1,1 @@
+"""Training curves as TensorBoard's event files, inside the run."""
