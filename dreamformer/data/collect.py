@@ -21,6 +21,7 @@ from dreamformer.spelling import suggest
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec, Origin, Subset
 from dreamformer_schemas.recipe import CollectSettings
+from dreamformer_schemas.split import scene_letters
 from dreamformer_schemas.store import StorePlan
 
 MOST_EPISODES = 100_000
@@ -74,7 +75,7 @@ def collect(
 
 
 def _known_scenes(benchmark: Benchmark, scenes: str) -> str:
-    letters = set(scenes.upper()) - set(", ")
+    letters = scene_letters(scenes)
     if not letters or not letters <= set(benchmark.scenes):
         raise UserError(
             f"{scenes!r} does not name scenes of this simulator. "

@@ -19,6 +19,7 @@ from dreamformer.interfaces.data_source import DataSource, Frames
 from dreamformer.spelling import suggest
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import ACTION, DataSpec, Episode, Label, Size
+from dreamformer_schemas.split import scene_letters
 from dreamformer_schemas.store import Finding, StorePlan
 
 LARGEST_SIDE = 4096
@@ -141,7 +142,7 @@ def _sizes(requests: Sequence[str], cameras: Mapping[str, Size]) -> dict[str, Si
 def _letters(text: str, option: str) -> set[str]:
     if not re.fullmatch("[A-Za-z][A-Za-z, ]*", text):
         raise UserError(f"{option} takes the letters of scenes, such as D or ABC, not {text!r}.")
-    return set(text.upper()) - set(", ")
+    return scene_letters(text)
 
 
 def _with_scene(episodes: dict[int, Episode], letters: set[str]) -> dict[int, Episode]:

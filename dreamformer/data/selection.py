@@ -11,7 +11,7 @@ from dreamformer.interfaces.data_source import DataSource
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import Episode
 from dreamformer_schemas.run import DataRecord
-from dreamformer_schemas.split import Split
+from dreamformer_schemas.split import Split, scene_letters
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def training_episodes(data: DataSource) -> list[Episode]:
 def _letters(scenes: str | None) -> str | None:
     if scenes is None:
         return None
-    letters = set(scenes.upper()) - set(", ")
+    letters = scene_letters(scenes)
     known = {scene for split in Split for scene in split.training_scenes}
     if not letters or not letters <= known:
         raise UserError(f"--assume-scenes {scenes}: use letters from {''.join(sorted(known))}.")

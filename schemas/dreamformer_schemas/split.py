@@ -6,6 +6,11 @@ from enum import StrEnum
 from dreamformer_schemas.base import UserError
 
 
+def scene_letters(text: str) -> set[str]:
+    """Read scenes as people type them: `ABC`, `a, b, c`."""
+    return set(text.upper()) - set(", ")
+
+
 class Split(StrEnum):
     D_D = "d-d"
     ABC_D = "abc-d"
