@@ -22,6 +22,10 @@ def changed(recipe):
     return differences(TINY.model_dump(mode="json"), recipe.model_dump(mode="json"))
 
 
+def as_saved(recipe):
+    return tomli_w.dumps(recipe.model_dump(mode="json", exclude_none=True))
+
+
 def test_the_paper_recipe_holds_tables_v_and_vi():
     recipe = load_recipe("paper")
     wm, gpt, vae, agent = recipe.wm, recipe.sequence_model, recipe.tokenizer, recipe.agent
@@ -40,7 +44,7 @@ def test_the_paper_recipe_holds_tables_v_and_vi():
 
 @pytest.mark.parametrize("name", [path.stem for path, _ in installed().recipes])
 def test_every_recipe_fits_calvins_frames(name):
-    load_recipe(name).check_agent(toys.CALVIN)
+    load_recipe(name).check_world_model(toys.CALVIN)
 
 
 @pytest.mark.parametrize(
@@ -140,7 +144,7 @@ def test_any_override_is_refused_clearly_or_survives_being_saved(tmp_path_factor
     except UserError:
         return
     path = tmp_path_factory.mktemp("recipe") / "saved.toml"
-    path.write_text(tomli_w.dumps(recipe.model_dump(mode="json")), encoding="utf-8")
+    path.write_text(as_saved(recipe), encoding="utf-8")
     assert "extends" not in tomllib.loads(path.read_text(encoding="utf-8"))
     assert load_recipe(path) == recipe
 
@@ -166,7 +170,7 @@ def test_joined_recipes_apply_in_order_at_the_first_ones_size(tmp_path):
     for text, message in [
         ("at.wm = 1", r"\[at.small.wm\]"),
         ("at.smal.wm.seed = 1", "'smal'.*small"),
-        (tomli_w.dumps(TINY.model_dump(mode="json")), "extends paper, which would replace"),
+        (as_saved(TINY), "extends paper, which would replace"),
     ]:
         mine.write_text(text)
         with pytest.raises(UserError, match=message):

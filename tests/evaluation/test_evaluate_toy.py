@@ -15,7 +15,8 @@ from dreamformer.evaluation.protocol import Shard
 from dreamformer.evaluation.serving import serving
 from dreamformer.files import read_json
 from dreamformer.run import Run
-from dreamformer_cli.evaluate import app, describe
+from dreamformer_cli.app import app
+from dreamformer_cli.evaluate import describe
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.results import EvalSetup
 

@@ -20,7 +20,8 @@ from dreamformer.files import digest, replacing
 from dreamformer.run import Run
 from dreamformer.training.settings import RecipeChoice
 from dreamformer.training.stages import train
-from dreamformer_cli.evaluate import app, describe
+from dreamformer_cli.app import app
+from dreamformer_cli.evaluate import describe
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import Origin
 from support import succeeds
