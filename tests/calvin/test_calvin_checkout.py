@@ -115,9 +115,11 @@ def test_an_egl_that_fails_only_in_the_simulator_gets_the_remedy(monkeypatch):
 @needs_calvin
 def test_an_exported_tree_keeps_its_commit_and_runs_without_git(exported):
     real = Path(os.environ["CALVIN_ROOT"], "calvin_env")
-    if not (real / ".git").exists():
-        pytest.skip("needs calvin_env as a git checkout, which says its commit")
-    commit = subprocess.check_output(["git", "-C", real, "rev-parse", "HEAD"], text=True).strip()
+    commit = benchmark().version()
+    assert commit in checkout.COMMITS.values()
+    if (real / ".git").exists():  # CALVIN_ROOT may be an export itself
+        head = subprocess.check_output(["git", "-C", real, "rev-parse", "HEAD"], text=True)
+        assert head.strip() == commit
     calvin = benchmark(exported)
     assert (calvin.version(), calvin.official_steps) == (commit, 360)
     code = (
