@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from dreamformer.registry import Part, installed
-from dreamformer.spelling import suggest
+from dreamformer.runtime.spelling import suggest
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.catalogue import Catalogue, PartEntry, RecipeEntry, Setting
 from dreamformer_schemas.recipe import Recipe

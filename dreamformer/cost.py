@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from dreamformer.registry import installed
+from dreamformer.registry import installed, sequence_models
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.cost import CostTable, RolloutCost, RolloutDesign
-from dreamformer_schemas.parts import SequenceModelConfig
 
 LONGEST = 1_000_000
 
@@ -20,13 +19,6 @@ def cost_table(horizon: int = 32, context: int = 16) -> CostTable:
     rows = [rollout_cost(design, horizon, context, name) for name, design in designs if design]
     undeclared = [name for name, design in own.items() if not design]
     return CostTable(horizon=horizon, context=context, rows=rows, undeclared=undeclared)
-
-
-def sequence_models() -> list[SequenceModelConfig]:
-    """Each with its defaults. Unchecked, since a plugin's may lack a required setting."""
-    parts = installed().of_kind(SequenceModelConfig.kind)
-    configs = (part.config.model_construct(name=part.name) for part in parts)
-    return [config for config in configs if isinstance(config, SequenceModelConfig)]
 
 
 def rollout_cost(

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 
 from dreamformer import registry
-from dreamformer.devices import PRECISIONS, compute_dtype, pick_device
 from dreamformer.interfaces.benchmark import Benchmark
-from dreamformer.pretrained import locate
 from dreamformer.recipes import DEFAULT_RECIPE, load_recipe
-from dreamformer.workers import usable_cores
+from dreamformer.runtime.devices import PRECISIONS, compute_dtype, pick_device
+from dreamformer.runtime.pretrained import locate
+from dreamformer.runtime.workers import usable_cores
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.doctor import Check, Checkup
 from dreamformer_schemas.recipe import Recipe

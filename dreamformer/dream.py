@@ -14,11 +14,11 @@ from dreamformer.dreaming.pictures import Clip, filmstrip, movie
 from dreamformer.dreaming.prediction import interpolate
 from dreamformer.dreaming.settings import DreamSettings
 from dreamformer.dreaming.tally import Tally
-from dreamformer.files import replacing
-from dreamformer.images import write_video
 from dreamformer.interfaces.data_source import DataSource, Frames
 from dreamformer.recipes import override
 from dreamformer.run import Run
+from dreamformer.runtime.files import replacing
+from dreamformer.runtime.images import write_video
 from dreamformer.training.loop import is_finished
 from dreamformer.training.settings import refuse_changes
 from dreamformer_schemas.base import UserError

@@ -8,11 +8,11 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from dreamformer.files import replacing
-from dreamformer.recipe_files import SIZES
 from dreamformer.recipes import SECTIONS
+from dreamformer.recipes.files import SIZES
 from dreamformer.registry import installed
-from dreamformer.spelling import suggest
+from dreamformer.runtime.files import replacing
+from dreamformer.runtime.spelling import suggest
 from dreamformer_schemas import (
     bench,
     catalogue,

@@ -8,28 +8,51 @@ from typing import Any
 import torch
 
 from dreamformer import registry
-from dreamformer.devices import pick_device
-from dreamformer.files import digest
 from dreamformer.interfaces.algorithm import AgentAlgorithm, AgentSetup, ModelFreeSetup
 from dreamformer.interfaces.language_encoder import LanguageEncoder
 from dreamformer.interfaces.policy import Policy
 from dreamformer.interfaces.sequence_model import SequenceModel
+from dreamformer.interfaces.world_model import WorldModel
 from dreamformer.recipes import override
 from dreamformer.run import Run
-from dreamformer.weights import load_weights
-from dreamformer.world_model import WorldModel
+from dreamformer.runtime.devices import pick_device
+from dreamformer.runtime.files import digest
+from dreamformer.runtime.weights import load_weights
 from dreamformer_schemas.base import UserError
+from dreamformer_schemas.data import DataSpec
+from dreamformer_schemas.parts import LatentSpec, SequenceModelConfig
 from dreamformer_schemas.recipe import Recipe
 from dreamformer_schemas.run import StageManifest
+from dreamformer_schemas.video import VideoModelConfig
 
 log = logging.getLogger(__name__)
+
+
+def build_dynamics(
+    config: SequenceModelConfig, latent: LatentSpec, action_size: int, frames: int, text_width: int
+) -> Any:
+    text = (text_width,) if isinstance(config, VideoModelConfig) else ()
+    return registry.build(config, latent, action_size, frames, *text)
+
+
+def build_world_model(recipe: Recipe, spec: DataSpec) -> WorldModel[Any]:
+    """The parts that a recipe names, untrained."""
+    latent, frames = recipe.tokenizer.latent(spec), recipe.wm.sequence_length
+    cameras = recipe.tokenizer.views(spec)
+    return WorldModel(
+        registry.build(recipe.tokenizer, spec),
+        build_dynamics(
+            recipe.sequence_model, latent, spec.action_size, frames, recipe.language.width
+        ),
+        registry.build(recipe.decoder, latent, cameras) if recipe.decoder else None,
+    )
 
 
 def load_world_model(
     run: Run, *, device: str = "auto", weights: Path | None = None
 ) -> WorldModel[Any]:
     """The run's world model, frozen, in fp32."""
-    model: WorldModel[Any] = WorldModel(run.recipe, run.trained("wm").data.spec)
+    model: WorldModel[Any] = build_world_model(run.recipe, run.trained("wm").data.spec)
     load_weights(model, weights or run.weights("wm"))
     if model.decoder and not model.decoder.has_learnt():
         log.warning("The video decoder's training has not begun, so the tokenizer paints.")
@@ -86,6 +109,6 @@ def agent_setup(
             f"{run.agent_world_model} is not the world model that the agent was trained in. "
             "Restore it from a copy."
         )
-    world_model: WorldModel[SequenceModel] = WorldModel(recipe, manifest.data.spec)
+    world_model: WorldModel[SequenceModel] = build_world_model(recipe, manifest.data.spec)
     load_weights(world_model, run.agent_world_model)
     return AgentSetup(recipe, manifest.data.spec, world_model.to(device).freeze(), language)

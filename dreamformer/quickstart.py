@@ -6,7 +6,7 @@ from dreamformer.data.selection import DataChoice
 from dreamformer.dream import dream
 from dreamformer.evaluation.evaluate import evaluate
 from dreamformer.evaluation.report import write_report
-from dreamformer.pretrained import locate
+from dreamformer.runtime.pretrained import locate
 from dreamformer.training.settings import RecipeChoice, choose_recipe
 from dreamformer.training.stages import train
 from dreamformer_schemas.results import EvalResult

@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 
 import pluggy
 
-from dreamformer.spelling import suggest
+from dreamformer.runtime.spelling import suggest
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.cost import RolloutDesign
-from dreamformer_schemas.parts import PartConfig
+from dreamformer_schemas.parts import PartConfig, SequenceModelConfig
 
 GROUP = "dreamformer"
 
@@ -155,3 +155,10 @@ def build(config: PartConfig, *inputs: Any) -> Any:
             f"{package}, which offers it."
         ) from error
     return target(config, *inputs)
+
+
+def sequence_models() -> list[SequenceModelConfig]:
+    """Each with its defaults. Unchecked, since a plugin's may lack a required setting."""
+    parts = installed().of_kind(SequenceModelConfig.kind)
+    configs = (part.config.model_construct(name=part.name) for part in parts)
+    return [config for config in configs if isinstance(config, SequenceModelConfig)]

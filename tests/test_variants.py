@@ -8,15 +8,15 @@ from dreamformer import registry
 from dreamformer.data.collect import collect
 from dreamformer.data.selection import DataChoice
 from dreamformer.diagnostics.diagnose import diagnose
-from dreamformer.differences import differences
 from dreamformer.dream import dream
 from dreamformer.evaluation.evaluate import evaluate
 from dreamformer.interfaces.algorithm import AgentSetup, ModelFreeSetup
+from dreamformer.loading import build_world_model
 from dreamformer.quickstart import quickstart
 from dreamformer.recipes import load_recipe
+from dreamformer.runtime.differences import differences
 from dreamformer.training.settings import RecipeChoice
 from dreamformer.training.stages import train
-from dreamformer.world_model import WorldModel
 from dreamformer_schemas.base import UserError
 
 SHIFT = {"wm.shift"}
@@ -74,7 +74,7 @@ def test_it_builds_at_each_size(name, size):
     with torch.device("meta"):
         setup = ModelFreeSetup(recipe, spec, None)
         if name not in MODEL_FREE:
-            setup = AgentSetup(recipe, spec, WorldModel(recipe, spec), None)
+            setup = AgentSetup(recipe, spec, build_world_model(recipe, spec), None)
         count = sum(p.numel() for p in registry.build(recipe.agent, setup).model.parameters())
     assert 25e6 < count < 85e6 if size == "paper" else count < 5e6
 

@@ -8,10 +8,10 @@ from dreamformer import registry, testing
 from dreamformer.data.latents import LatentCache
 from dreamformer.interfaces.algorithm import AgentSetup
 from dreamformer.interfaces.language_encoder import LanguageEncoder
+from dreamformer.loading import build_world_model
 from dreamformer.recipes import load_recipe
+from dreamformer.runtime.processes import Processes
 from dreamformer.training.learner import Learner
-from dreamformer.training.processes import Processes
-from dreamformer.world_model import WorldModel
 from dreamformer_schemas.data import DataSpec
 
 SPEC, write_play = testing.SPEC, testing.write_play
@@ -48,7 +48,7 @@ def tiny(*overrides):
 
 def world_model(recipe, spec=SPEC):
     torch.manual_seed(0)
-    return WorldModel(recipe, spec).freeze()
+    return build_world_model(recipe, spec).freeze()
 
 
 def agent_stage(recipe, spec=SPEC):

@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from dreamformer.training.metrics import read_metrics
+from dreamformer.run.metrics import read_metrics
 from support import COMMAND
 
 SIGNALS = "SIGTERM,SIGINT,SIGUSR1"

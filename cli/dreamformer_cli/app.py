@@ -2,11 +2,13 @@
 
 import logging
 import sys
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
-from dreamformer.progress import console
-from dreamformer.signals import EXIT_RESUMABLE, Stopped, on_stop_signal
+from dreamformer.runtime.progress import console
+from dreamformer.runtime.signals import EXIT_RESUMABLE, Stopped, on_stop_signal
 from dreamformer_cli import (
     bench,
     cost,
@@ -39,8 +41,21 @@ app.add_typer(doctor.app)
 app.add_typer(bench.app)
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"dreamformer {version('dreamformer')}")
+        raise typer.Exit
+
+
 @app.callback()
-def begin() -> None:
+def begin(
+    _: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
     """Learn a world model from robot play, train a policy in its imagination, and score it."""
 
 

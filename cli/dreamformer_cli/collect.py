@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from dreamformer.data.splits import find_split
 from dreamformer.recipes import DEFAULT_RECIPE, load_recipe
 from dreamformer_cli.options import (
     JsonOption,
@@ -17,7 +18,6 @@ from dreamformer_cli.options import (
 )
 from dreamformer_cli.output import show
 from dreamformer_schemas.base import UserError
-from dreamformer_schemas.split import Split
 
 app = typer.Typer()
 
@@ -51,11 +51,11 @@ def collect(
 
     if split is not None and scenes is not None:
         raise UserError("--split and --scenes both name the scenes. Give one of them.")
-    if scenes is None:
-        scenes = (Split.ABC_D if split is None else Split.parse(split)).training_scenes
     given = {"simulator": sim, "frames": frames, "seed": seed}
     changes = [f"collect.{key}={value}" for key, value in given.items() if value is not None]
     settings = load_recipe(recipe or DEFAULT_RECIPE, [*(overrides or ()), *changes]).collect
+    if split is not None:
+        scenes = find_split(split, settings.simulator).training_scenes
     collect_play(settings, scenes, out, renderer=renderer, sim_root=sim_root, workers=workers)
     result = data_info(out, check_frames=False)
     lines = [

@@ -9,7 +9,7 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from dreamformer.progress import console
+from dreamformer.runtime.progress import console
 from dreamformer_cli import collect
 from dreamformer_cli.options import InferEpisodesOption, JsonOption, WorkersOption
 from dreamformer_cli.output import show

@@ -6,7 +6,6 @@ from dreamformer.run import REPORT
 from dreamformer_cli import options
 from dreamformer_cli.evaluate import describe
 from dreamformer_cli.output import show
-from dreamformer_schemas.split import Split
 
 app = typer.Typer()
 
@@ -34,9 +33,7 @@ def quickstart(
     result = pipeline.quickstart(
         run,
         RecipeChoice(recipe, overrides or (), seed=seed, loggers=loggers or ()),
-        DataChoice(
-            data or (), Split.parse(split) if split else None, infer_episodes, stated_scenes
-        ),
+        DataChoice(data or (), split, infer_episodes, stated_scenes),
         device=device,
         workers=workers,
     )

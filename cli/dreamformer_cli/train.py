@@ -9,7 +9,6 @@ import typer
 from dreamformer_cli import options
 from dreamformer_cli.output import show
 from dreamformer_schemas.run import StageName, StageSummary
-from dreamformer_schemas.split import Split
 
 app = typer.Typer(no_args_is_help=True, help="Train one stage of a run, or resume it.")
 
@@ -60,12 +59,11 @@ def _add_command(stage: StageName, description: str) -> None:
         from dreamformer.training.settings import RecipeChoice
         from dreamformer.training.stages import train
 
-        scenes = Split.parse(split) if split else None
         summary = train(
             stage,
             run,
             RecipeChoice(recipe, overrides or (), steps, minutes, seed, loggers or ()),
-            DataChoice(data or (), scenes, infer_episodes, stated_scenes),
+            DataChoice(data or (), split, infer_episodes, stated_scenes),
             device=device,
             workers=workers,
             world_model=world_model,

@@ -15,16 +15,17 @@ from dreamformer import registry
 from dreamformer.bench.synthetic import RandomLanguage
 from dreamformer.bench.timing import compare, in_new_process, measure, median_seconds
 from dreamformer.data.latents import LatentCache
-from dreamformer.devices import autocast, compute_dtype
 from dreamformer.interfaces.algorithm import AgentSetup, Algorithm
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.interfaces.sequence_model import SequenceModel, States
+from dreamformer.interfaces.world_model import WorldModel
+from dreamformer.loading import build_world_model
 from dreamformer.nn.noise import Noise
+from dreamformer.runtime.devices import autocast, compute_dtype
+from dreamformer.runtime.processes import Processes
 from dreamformer.training.learner import Learner
 from dreamformer.training.loop import prefetch
 from dreamformer.training.memory import reuse_freed_memory
-from dreamformer.training.processes import Processes
-from dreamformer.world_model import WorldModel
 from dreamformer_schemas.bench import Measurement, Speedup
 from dreamformer_schemas.recipe import Recipe
 
@@ -126,7 +127,7 @@ def _measure(
 
 def _frozen(case: Case) -> tuple[WorldModel[SequenceModel], torch.dtype]:
     dtype = compute_dtype(case.recipe.agent.precision, case.device)
-    return WorldModel(case.recipe, case.data.index.spec).to(case.device).freeze(dtype), dtype
+    return build_world_model(case.recipe, case.data.index.spec).to(case.device).freeze(dtype), dtype
 
 
 def _rollout(case: Case) -> Work:

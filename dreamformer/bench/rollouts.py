@@ -11,15 +11,14 @@ from torch import nn
 
 from dreamformer.bench.synthetic import random_frames
 from dreamformer.bench.timing import in_new_process, measure
-from dreamformer.cost import sequence_models
-from dreamformer.devices import device_name, pick_device
 from dreamformer.dreaming.prediction import predict, roll_out
 from dreamformer.interfaces.tokenizer import Latent
-from dreamformer.loading import load_world_model
+from dreamformer.loading import build_dynamics, load_world_model
 from dreamformer.nn.noise import Noise
+from dreamformer.registry import sequence_models
 from dreamformer.run import Run
+from dreamformer.runtime.devices import device_name, pick_device
 from dreamformer.training.memory import refuse_oversized
-from dreamformer.world_model import build_dynamics
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.cost import MeasuredRollout, MeasuredRollouts, RolloutSize
 from dreamformer_schemas.data import ACTION

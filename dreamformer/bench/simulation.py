@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from dreamformer.bench.timing import compare, in_new_process, median_seconds
+from dreamformer.data.benchmarks import open_benchmark
 from dreamformer.data.collect import collect
 from dreamformer.evaluation.evaluate import evaluate
 from dreamformer.interfaces.data_source import Frames
-from dreamformer.simulators import open_benchmark
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.bench import Measurement, Speedup
 from dreamformer_schemas.data import ACTION

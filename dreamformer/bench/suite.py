@@ -10,9 +10,9 @@ import torch
 from dreamformer.bench import models, reading, simulation
 from dreamformer.bench.synthetic import random_store
 from dreamformer.bench.timing import in_new_process
-from dreamformer.devices import PRECISIONS, compute_dtype, device_name, pick_device
 from dreamformer.recipes import DEFAULT_RECIPE, load_recipe
-from dreamformer.spelling import suggest
+from dreamformer.runtime.devices import PRECISIONS, compute_dtype, device_name, pick_device
+from dreamformer.runtime.spelling import suggest
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.bench import BenchResult, Speedup
 from dreamformer_schemas.data import DataSpec

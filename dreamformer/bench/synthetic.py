@@ -7,10 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dreamformer.data.layout import fields_of
 from dreamformer.data.sources import open_data
 from dreamformer.data.writer import new_store
-from dreamformer.interfaces.data_source import DataSource, Frames
+from dreamformer.interfaces.data_source import DataSource, Frames, fields_of
 from dreamformer.interfaces.language_encoder import LanguageEncoder
 from dreamformer_schemas.data import DataSpec, Label, Origin
 

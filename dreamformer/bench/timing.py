@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import loky
 import torch
 
-from dreamformer.workers import begin_worker
+from dreamformer.runtime.workers import begin_worker
 from dreamformer_schemas.bench import Measurement, Speedup
 
 Result = TypeVar("Result")

@@ -4,26 +4,26 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 from rich.filesize import decimal
 
 from dreamformer.data.action_repeat import Glancing, thinned
+from dreamformer.data.benchmarks import open_benchmark
 from dreamformer.data.episode_files import NewEpisode
 from dreamformer.data.layout import frame_bytes
+from dreamformer.data.splits import default_split, scene_letters
 from dreamformer.data.writer import MakeEpisode, write_store
 from dreamformer.interfaces.benchmark import Benchmark
 from dreamformer.interfaces.data_source import DataSource
-from dreamformer.simulators import open_benchmark
-from dreamformer.spelling import suggest
+from dreamformer.runtime.spelling import suggest
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec, Origin, Subset
 from dreamformer_schemas.recipe import CollectSettings
-from dreamformer_schemas.split import scene_letters
 from dreamformer_schemas.store import StorePlan
 
+PLAY_VERSION = "0.1.0"  # the last release that changed what the same settings record
 MOST_EPISODES = 100_000
 LARGEST_EPISODE = 2 * 10**9  # bytes; a worker holds its episode in memory
 
@@ -38,7 +38,7 @@ class _Job:
 
 def collect(
     settings: CollectSettings,
-    scenes: str,
+    scenes: str | None,
     out: Path,
     *,
     renderer: str | None = None,
@@ -47,9 +47,13 @@ def collect(
 ) -> DataSource:
     """Record play in `scenes` (letters such as "ABC"), or finish a recording that was begun.
 
-    The result does not depend on `workers`. A finished store with equal settings is just opened.
+    With no `scenes` it takes those of the simulator's first split, or else all that it has. The
+    result does not depend on `workers`. A finished store with equal settings is just opened.
     """
     benchmark = open_benchmark(settings.simulator, sim_root)
+    if scenes is None:
+        split = default_split(settings.simulator, benchmark.scenes)
+        scenes = split.training_scenes if split else "".join(benchmark.scenes)
     scenes = _known_scenes(benchmark, scenes)
     spec = play_spec(benchmark, settings)
     _check_size(settings, scenes, spec)
@@ -62,7 +66,7 @@ def collect(
         frame_rate=benchmark.step_rate / repeat,
         settings=settings.model_dump(exclude={"simulator", "cameras", "action_repeat"})
         | {"scenes": scenes, "simulator_version": benchmark.version()}
-        | {"dreamformer_version": version("dreamformer")},  # which stands for the script's
+        | {"dreamformer_version": PLAY_VERSION},
     )
     return write_store(
         out,

@@ -14,10 +14,9 @@ from typing import get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dreamformer.data.layout import fields_of
 from dreamformer.data.store import field_file, wrong_sizes
-from dreamformer.files import read_json, write_json
-from dreamformer.interfaces.data_source import Frames
+from dreamformer.interfaces.data_source import Frames, fields_of
+from dreamformer.runtime.files import read_json, write_json
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec, Label, Subset
 from dreamformer_schemas.store import EpisodeRecord, Finding

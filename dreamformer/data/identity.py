@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dreamformer.data.layout import fields_of
-from dreamformer.interfaces.data_source import DataSource
+from dreamformer.interfaces.data_source import DataSource, fields_of
 from dreamformer_schemas.data import DataIndex, Episode
 
 SAMPLED_FRAMES = 256
@@ -19,6 +18,7 @@ def content_hash(index: DataIndex, frames: Any) -> str:
 
     Defaults are left out, so that a field added to the schema changes no fingerprint.
     """
+    index = index.model_copy(update={"spec": index.spec.essence()})
     content = [index.model_dump(mode="json", exclude_defaults=True), frames]
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 

@@ -10,16 +10,16 @@ import numpy as np
 
 from dreamformer.data.episode_files import NewEpisode
 from dreamformer.data.identity import content_hash, sample_hash
-from dreamformer.data.layout import fields_of, frames_at_once, labels_by_episode
+from dreamformer.data.layout import frames_at_once, labels_by_episode
 from dreamformer.data.sources import heed, open_unchecked, refuse_faults
+from dreamformer.data.splits import scene_letters
 from dreamformer.data.store import Store
 from dreamformer.data.writer import write_store
-from dreamformer.images import resize as resize_picture
-from dreamformer.interfaces.data_source import DataSource, Frames
-from dreamformer.spelling import suggest
+from dreamformer.interfaces.data_source import DataSource, Frames, fields_of
+from dreamformer.runtime.images import resize as resize_picture
+from dreamformer.runtime.spelling import suggest
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import ACTION, DataSpec, Episode, Label, Size
-from dreamformer_schemas.split import scene_letters
 from dreamformer_schemas.store import Finding, StorePlan
 
 LARGEST_SIDE = 4096

@@ -8,10 +8,10 @@ from typing import get_args
 from dreamformer.data.layout import labels_by_episode
 from dreamformer.data.scan import scan
 from dreamformer.data.sources import open_unchecked
+from dreamformer.data.splits import fitting_split
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import Label, Subset
-from dreamformer_schemas.split import Split
 from dreamformer_schemas.store import DataInfo, Finding, SubsetInfo
 
 UNKNOWN = "unknown"
@@ -49,7 +49,7 @@ def data_info(
         frame_rate=source.frame_rate,
         frames=index.frames,
         hours=index.frames / source.frame_rate / 3600,
-        split=None if UNKNOWN in scenes else Split.fitting("".join(scenes)),
+        split=None if UNKNOWN in scenes else fitting_split("".join(scenes), index.origin.simulator),
         subsets={subset: info for subset, info in figures.items() if info.episodes},
         findings=tuple(sorted(findings, key=lambda finding: finding.severity != "fault")),
     )

@@ -12,12 +12,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from dreamformer.data.layout import Field
-from dreamformer.files import replacing
-from dreamformer.interfaces.data_source import DataSource, Frames
+from dreamformer.interfaces.data_source import DataSource, Field, Frames
 from dreamformer.interfaces.tokenizer import Tokenizer
-from dreamformer.progress import progress
-from dreamformer.training.processes import Processes
+from dreamformer.runtime.files import replacing
+from dreamformer.runtime.processes import Processes
+from dreamformer.runtime.progress import progress
 from dreamformer_schemas.data import ACTION
 from dreamformer_schemas.parts import TokenizerConfig
 

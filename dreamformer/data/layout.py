@@ -1,34 +1,16 @@
-"""The shape of a frame's fields, and the episode that frames lie in."""
+"""The size of a frame, and the episode that frames lie in."""
 
 from bisect import bisect_right
 from collections.abc import Iterable
-from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dreamformer_schemas.data import ACTION, DataIndex, DataSpec, Label
+from dreamformer.interfaces.data_source import fields_of
+from dreamformer_schemas.data import DataIndex, DataSpec, Label
 
 PIECE_BYTES = 1 << 24
-
-
-class Field(NamedTuple):
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
-
-    @property
-    def nbytes(self) -> int:
-        return prod(self.shape) * self.dtype.itemsize
-
-    def empty(self, *counts: int) -> NDArray[Any]:
-        return np.empty((*counts, *self.shape), self.dtype)
-
-
-def fields_of(spec: DataSpec) -> dict[str, Field]:
-    widths = spec.vectors | {ACTION: spec.action_size}
-    images = {name: Field(np.dtype("u1"), (*size, 3)) for name, size in spec.cameras.items()}
-    return images | {name: Field(np.dtype("<f4"), (width,)) for name, width in widths.items()}
 
 
 def frame_bytes(spec: DataSpec) -> int:

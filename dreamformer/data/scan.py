@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dreamformer.data.episode_files import stray_actions
-from dreamformer.data.layout import fields_of, frames_at_once, runs
-from dreamformer.interfaces.data_source import DataSource, Frames
-from dreamformer.progress import progress
-from dreamformer.workers import run_jobs
+from dreamformer.data.layout import frames_at_once, runs
+from dreamformer.interfaces.data_source import DataSource, Frames, fields_of
+from dreamformer.runtime.progress import progress
+from dreamformer.runtime.workers import run_jobs
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import ACTION
 from dreamformer_schemas.store import Finding

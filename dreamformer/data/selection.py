@@ -7,11 +7,12 @@ from pathlib import Path
 
 from dreamformer.data.rearranged import Rearranged
 from dreamformer.data.sources import open_data
+from dreamformer.data.splits import find_split, fitting_split, scene_letters, splits_of
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import Episode
 from dreamformer_schemas.run import DataRecord
-from dreamformer_schemas.split import Split, scene_letters
+from dreamformer_schemas.split import Split
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class DataChoice:
     """What the user says about a stage's data. Whatever is left out is inherited from the run."""
 
     paths: Sequence[Path] = ()
-    split: Split | None = None
+    split: str | None = None
     infer_episodes: bool = False
     stated_scenes: str | None = None
 
@@ -53,8 +54,10 @@ def choose_data(
                 raise UserError(f"The run's data is no longer at {path}. Name a copy with --data.")
     infer = choice.infer_episodes or bool(inherited and inherited.infer_episodes)
     data = open_data(paths, infer_episodes=infer)
-    split = choice.split or (inherited.split if inherited else None)
-    stated = _letters(choice.stated_scenes)
+    simulator = data.index.origin.simulator
+    named = choice.split or (inherited.split if inherited else None)
+    split = find_split(named, simulator) if named else None
+    stated = _letters(choice.stated_scenes, simulator)
     if inherited and inherited.fingerprint.startswith(data.fingerprint()):
         stated = stated or inherited.stated_scenes
     elif inherited and not choice.paths:
@@ -63,13 +66,13 @@ def choose_data(
             "copy of the original with --data, or start a new run."
         )
     if split:
-        _check_split(split, _scenes(data, stated), stated)
+        _check_split(split, _scenes(data, stated), stated, simulator)
         data = Selection(data, split.training_scenes)
     record = DataRecord(
         paths=tuple(_recorded(run, path) for path in paths),
         infer_episodes=infer,
         stated_scenes=stated,
-        split=split,
+        split=split.name if split else None,
         fingerprint=data.fingerprint(),
         spec=data.index.spec,
         origin=data.index.origin,
@@ -83,11 +86,11 @@ def training_episodes(data: DataSource) -> list[Episode]:
     return [episode for episode in data.index.episodes if episode.subset == "training"]
 
 
-def _letters(scenes: str | None) -> str | None:
+def _letters(scenes: str | None, simulator: str | None) -> str | None:
     if scenes is None:
         return None
     letters = scene_letters(scenes)
-    known = {scene for split in Split for scene in split.training_scenes}
+    known = {scene for split in splits_of(simulator) for scene in split.training_scenes}
     if not letters or not letters <= known:
         raise UserError(f"--assume-scenes {scenes}: use letters from {''.join(sorted(known))}.")
     return "".join(sorted(letters))
@@ -100,22 +103,25 @@ def _scenes(data: DataSource, stated: str | None) -> str | None:
     return "".join(sorted({letter for letters in scenes for letter in letters or ""}))
 
 
-def _check_split(split: Split, scenes: str | None, stated: str | None) -> None:
+def _check_split(
+    split: Split, scenes: str | None, stated: str | None, simulator: str | None
+) -> None:
     if scenes is None:
         raise UserError(
-            f"--split {split} needs the scene of every training frame, and this data does not "
+            f"--split {split.name} needs the scene of every training frame, and this data does not "
             "give them. State them with --assume-scenes, or leave out --split."
         )
     if missing := "".join(sorted(set(split.training_scenes) - set(scenes))):
-        fits = f"--split {other} fits it." if (other := Split.fitting(scenes)) else "No split fits."
+        other = fitting_split(scenes, simulator)
+        fits = f"--split {other} fits it." if other else "No split fits."
         raise UserError(
-            f"--split {split} trains on scenes {split.training_scenes}, but this data has "
+            f"--split {split.name} trains on scenes {split.training_scenes}, but this data has "
             f"{scenes or 'no training frames'} and lacks {missing}. {fits}"
         )
     if not set(stated or "") <= set(split.training_scenes):
         raise UserError(
-            f"The frames stated to be of scenes {stated} cannot be told apart, so --split {split} "
-            "cannot select among them. Leave out --split."
+            f"The frames stated to be of scenes {stated} cannot be told apart, so --split "
+            f"{split.name} cannot select among them. Leave out --split."
         )
 
 

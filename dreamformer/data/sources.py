@@ -8,8 +8,8 @@ from dreamformer import registry
 from dreamformer.data.identity import content_hash, sample_hash
 from dreamformer.data.rearranged import Rearranged
 from dreamformer.data.store import Store
-from dreamformer.differences import differences, spell_out
 from dreamformer.interfaces.data_source import DataSource
+from dreamformer.runtime.differences import differences, spell_out
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import Episode
 from dreamformer_schemas.parts import DataFormatConfig
@@ -97,5 +97,8 @@ class Joined(Rearranged):
 
 def _nature(source: DataSource) -> dict[str, object]:
     """What sources must share."""
-    shared = source.index.model_dump(mode="json", include={"spec", "origin"})
-    return shared | {"frame_rate": source.frame_rate}
+    return {
+        "spec": source.index.spec.essence().model_dump(mode="json"),
+        "origin": source.index.origin.model_dump(mode="json"),
+        "frame_rate": source.frame_rate,
+    }

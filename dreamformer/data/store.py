@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from dreamformer.data.identity import content_hash
-from dreamformer.data.layout import episode_of, fields_of
-from dreamformer.files import digest, read_json
-from dreamformer.interfaces.data_source import DataSource, Frames
+from dreamformer.data.layout import episode_of
+from dreamformer.interfaces.data_source import DataSource, Frames, fields_of
+from dreamformer.runtime.files import digest, read_json
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec
 from dreamformer_schemas.store import Finding, StoreManifest, StorePlan

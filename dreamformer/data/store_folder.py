@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from rich.filesize import decimal
 
 from dreamformer.data.episode_files import (
@@ -16,8 +15,9 @@ from dreamformer.data.episode_files import (
 from dreamformer.data.identity import content_hash
 from dreamformer.data.layout import frame_bytes, shifted
 from dreamformer.data.store import MANIFEST, PLAN, episode_folder
-from dreamformer.differences import differences, spell_out
-from dreamformer.files import read_json, write_json
+from dreamformer.runtime.differences import differences, spell_out
+from dreamformer.runtime.files import read_json, write_json
+from dreamformer.runtime.locks import locked
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataIndex, DataSpec, Episode, Label
 from dreamformer_schemas.store import Finding, StoreManifest, StorePlan, check_field_names
@@ -37,8 +37,8 @@ def check_folder(path: Path, plan: StorePlan) -> None:
     if any(place >= plan.spec.action_size for place in plan.spec.binary_actions):
         raise UserError(f"binary_actions count from 0, and must be below {plan.spec.action_size}.")
     if (path / PLAN).exists():
-        earlier = read_json(path / PLAN, StorePlan).model_dump(mode="json")
-        if found := spell_out(differences(earlier, plan.model_dump(mode="json"))):
+        earlier = read_json(path / PLAN, StorePlan)
+        if found := spell_out(differences(_decisive(earlier), _decisive(plan))):
             state = "a store" if (path / MANIFEST).exists() else "an unfinished store"
             raise UserError(
                 f"{path} holds {state} whose settings differ from these: {'; '.join(found)}. "
@@ -46,6 +46,11 @@ def check_folder(path: Path, plan: StorePlan) -> None:
             )
     elif path.exists() and not (path.is_dir() and all(map(_is_leftover, path.iterdir()))):
         raise UserError(f"{path} exists, and is not a store. Name a new or empty folder.")
+
+
+def _decisive(plan: StorePlan) -> dict[str, object]:
+    essence = plan.model_copy(update={"spec": plan.spec.essence()})
+    return essence.model_dump(mode="json", exclude={"version"})
 
 
 def _is_leftover(path: Path) -> bool:
@@ -69,11 +74,7 @@ def claim(path: Path, plan: StorePlan) -> Iterator[None]:
     """Be the one writer of `path`. The lock dies with its process."""
     check_folder(path, plan)  # before the lock, whose file must not land in a stranger's folder
     path.mkdir(parents=True, exist_ok=True)
-    try:
-        held = FileLock(path / LOCK).acquire(blocking=False)
-    except Timeout:
-        raise UserError(f"Another process is writing {path}. Wait for it, or stop it.") from None
-    with held:
+    with locked(path / LOCK, f"Another process is writing {path}. Wait for it, or stop it.", 0):
         check_folder(path, plan)
         if not (path / PLAN).exists():
             write_json(path / PLAN, plan)

@@ -21,8 +21,8 @@ from dreamformer.data.sources import refuse_faults
 from dreamformer.data.store import MANIFEST, PLAN, Store, episode_folder
 from dreamformer.data.store_folder import check_folder, check_space, claim, finish
 from dreamformer.interfaces.data_source import DataSource
-from dreamformer.progress import progress
-from dreamformer.workers import run_jobs
+from dreamformer.runtime.progress import progress
+from dreamformer.runtime.workers import run_jobs
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import ACTION, DataSpec, Label, Origin, Subset
 from dreamformer_schemas.store import Finding, StorePlan

@@ -15,8 +15,8 @@ from dreamformer.interfaces.data_source import DataSource
 from dreamformer.loading import load_agent
 from dreamformer.nn.noise import WHOLE, Noise
 from dreamformer.run import Run, steps_in
-from dreamformer.training.processes import Processes
-from dreamformer.weights import step_of
+from dreamformer.runtime.processes import Processes
+from dreamformer.runtime.weights import step_of
 from dreamformer_schemas.data import Subset
 from dreamformer_schemas.diagnosis import SnapshotScore
 

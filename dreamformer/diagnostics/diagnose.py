@@ -4,11 +4,11 @@ from pathlib import Path
 
 from dreamformer.data.selection import DataChoice, choose_data
 from dreamformer.data.windows import Spans
-from dreamformer.devices import pick_device
 from dreamformer.diagnostics.agent import diagnose_agent, score_snapshots
 from dreamformer.diagnostics.world_model import diagnose_world_model
 from dreamformer.loading import load_world_model
 from dreamformer.run import Run
+from dreamformer.runtime.devices import pick_device
 from dreamformer.training.settings import refuse_other_data
 from dreamformer_schemas.data import Subset
 from dreamformer_schemas.diagnosis import Diagnosis

@@ -16,8 +16,8 @@ from dreamformer.diagnostics.probes import Sample, Samples, latent_use, probe
 from dreamformer.dreaming.errors import psnr
 from dreamformer.dreaming.prediction import predict
 from dreamformer.interfaces.data_source import DataSource, Frames
+from dreamformer.interfaces.world_model import WorldModel
 from dreamformer.nn.noise import Noise
-from dreamformer.world_model import WorldModel
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import ACTION, DataIndex, Subset
 from dreamformer_schemas.diagnosis import ViewFidelity, WorldModelDiagnosis

@@ -12,10 +12,10 @@ from dreamformer.dreaming.prediction import Steering, predict
 from dreamformer.dreaming.settings import DreamSettings
 from dreamformer.interfaces.algorithm import AgentSetup
 from dreamformer.interfaces.data_source import Frames
+from dreamformer.interfaces.world_model import WorldModel
 from dreamformer.loading import load_agent, load_language, load_world_model
 from dreamformer.run import Run
-from dreamformer.weights import step_of
-from dreamformer.world_model import WorldModel
+from dreamformer.runtime.weights import step_of
 from dreamformer_schemas.base import UserError
 
 

@@ -9,7 +9,7 @@ from dreamformer.dreaming.clips import Clips
 from dreamformer.dreaming.dreamer import Dreamer
 from dreamformer.dreaming.settings import LONGEST, DreamSettings
 from dreamformer.interfaces.data_source import DataSource, Frames
-from dreamformer.progress import progress
+from dreamformer.runtime.progress import progress
 from dreamformer_schemas.data import ACTION
 
 SHUFFLED = "shuffled"

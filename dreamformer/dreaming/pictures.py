@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from dreamformer.images import Picture, resize, side_by_side
+from dreamformer.runtime.images import Picture, resize, side_by_side
 
 Row = tuple[str, dict[str, NDArray[np.uint8]]]  # a title, and each camera's frames
 Clip = Sequence[Row]  # the truth, then the dreams

@@ -11,9 +11,9 @@ from dreamformer.interfaces.data_source import Frames
 from dreamformer.interfaces.sequence_model import Act, SequenceModel, States
 from dreamformer.interfaces.tokenizer import Latent
 from dreamformer.interfaces.video_model import Prompt, VideoModel
+from dreamformer.interfaces.world_model import WorldModel
 from dreamformer.nn.noise import Noise
 from dreamformer.nn.pixels import to_signed, to_uint8
-from dreamformer.world_model import WorldModel
 from dreamformer_schemas.data import ACTION
 
 

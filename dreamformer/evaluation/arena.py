@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from dreamformer.data.benchmarks import open_benchmark
 from dreamformer.evaluation.chain import Arena
 from dreamformer.interfaces.benchmark import Benchmark
-from dreamformer.simulators import open_benchmark
-from dreamformer.spelling import suggest
+from dreamformer.runtime.spelling import suggest
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.run import DataRecord
 

@@ -13,10 +13,10 @@ from safetensors import SafetensorError, safe_open
 
 from dreamformer import registry
 from dreamformer.evaluation.protocol import training_data
-from dreamformer.files import replacing
 from dreamformer.interfaces.policy import Policy
 from dreamformer.recipes import override
 from dreamformer.run import Run
+from dreamformer.runtime.files import replacing
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec
 from dreamformer_schemas.recipe import Recipe
@@ -99,7 +99,7 @@ def _step_of(file: BinaryIO, path: Path) -> int:
 def _kind_of(device: str) -> str:
     if device == "cpu":
         return device
-    from dreamformer.devices import pick_device
+    from dreamformer.runtime.devices import pick_device
 
     return pick_device(device).type
 

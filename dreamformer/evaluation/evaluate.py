@@ -9,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import get_args
 
+from dreamformer.data.splits import find_split
 from dreamformer.evaluation.arena import open_arena
 from dreamformer.evaluation.chain import Arena, ChainRunner
 from dreamformer.evaluation.contestant import Contestant, is_for_agent, registered, trained
@@ -22,13 +23,13 @@ from dreamformer.evaluation.protocol import (
 )
 from dreamformer.evaluation.renderer_check import judge_renderer, measure_renderer
 from dreamformer.evaluation.scores import worst_error
-from dreamformer.evaluation.serving import serving
 from dreamformer.evaluation.videos import add_videos
 from dreamformer.interfaces.benchmark import Chain
-from dreamformer.progress import progress
 from dreamformer.recipes import DEFAULT_RECIPE, load_recipe, override
 from dreamformer.run import Run
-from dreamformer.workers import run_jobs
+from dreamformer.runtime.progress import progress
+from dreamformer.runtime.workers import run_jobs
+from dreamformer.serving.batching import serving
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.recipe import EvalSettings, Recipe
 from dreamformer_schemas.results import ChainRecord, Conditions, EvalResult, EvalSetup
@@ -57,7 +58,7 @@ def evaluate(
     sim_root: Path | None = None,
     renderer: str | None = None,
     policy: str | None = None,
-    split: Split | str | None = None,
+    split: str | None = None,
     chains: int | None = None,
     first_chain: int = 0,
     seed: int | None = None,
@@ -75,7 +76,7 @@ def evaluate(
     in this process acts for all the workers; that is the default on any device but the CPU.
     """
     run_path = Path(run_path)
-    asked = None if split is None else Split.parse(split)
+    asked = None if split is None else find_split(split, simulator)
     given = {"eval.chains": chains, "eval.seed": seed}
     overrides = [*overrides, *(f"{key}={n}" for key, n in given.items() if n is not None)]
     keys = {change.partition("=")[0].strip() for change in overrides}
@@ -88,7 +89,11 @@ def evaluate(
     entry: AbstractContextManager[Contestant]
     if run and policy is None:
         data = training_data(run)
-        claimed = claim_split([each.scenes for each in data.values()], asked)
+        claimed = claim_split(
+            [each.scenes for each in data.values()],
+            asked,
+            simulator or data["agent"].origin.simulator,
+        )
         arena = open_arena(simulator, sim_root, renderer, data["agent"])
         entry = trained(run, checkpoint, device, overrides)
     elif checkpoint is not None:
@@ -97,8 +102,8 @@ def evaluate(
         home = stages[-1].origin.simulator if stages else recipe.collect.simulator
         claimed, arena = None, open_arena(simulator or home, sim_root, renderer, None)
         entry = nullcontext(registered(str(policy), arena.benchmark.spec))
-    if (split := claimed or asked) and split.test_scene != arena.benchmark.chain_scene:
-        raise UserError(f"The chains of {arena.name} are not set in the test scene of {split}.")
+    if (test := claimed or asked) and test.test_scene != arena.benchmark.chain_scene:
+        raise UserError(f"The chains of {arena.name} are not set in the test scene of {test.name}.")
     exactly = "eval.chains" in keys
     selected = select_chains(arena.benchmark.chains(), first_chain, settings.chains, exactly)
     mine = shard.of(selected) if shard else selected
@@ -154,7 +159,7 @@ def _conditions(
         simulator_version=benchmark.version(),
         renderer=arena.renderer if who.sees_images else None,
         scene=benchmark.chain_scene,
-        split=split,
+        split=split.name if split else None,
         policy=who.name,
         weights=who.weights,
         inference=who.inference,

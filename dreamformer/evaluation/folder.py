@@ -13,11 +13,11 @@ from pathlib import Path
 
 from pydantic import RootModel
 
-from dreamformer.differences import differences, spell_out
-from dreamformer.evaluation.arrays import DamagedFile, read_arrays, write_arrays
 from dreamformer.evaluation.chain import Actions
 from dreamformer.evaluation.scores import summarise
-from dreamformer.files import read_json, write_json
+from dreamformer.runtime.arrays import DamagedFile, read_arrays, write_arrays
+from dreamformer.runtime.differences import differences, spell_out
+from dreamformer.runtime.files import read_json, write_json
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.results import CalvinScores, ChainRecord, Conditions, EvalResult, EvalSetup
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from dreamformer.data.splits import find_split, fitting_split
 from dreamformer.interfaces.benchmark import Benchmark, Chain
 from dreamformer.interfaces.policy import Policy
 from dreamformer.run import Run
@@ -29,22 +30,24 @@ def training_data(run: Run) -> dict[StageName, DataRecord]:
     return {"wm": earlier, "agent": agent.data}
 
 
-def claim_split(stage_scenes: Sequence[str | None], asked: Split | None) -> Split | None:
+def claim_split(
+    stage_scenes: Sequence[str | None], asked: Split | None, simulator: str | None
+) -> Split | None:
     """The split that fits the scenes that the stages trained on. It must be the one asked for."""
     known = [scenes for scenes in stage_scenes if scenes is not None]
     scenes = "".join(sorted(set("".join(known)))) if len(known) == len(stage_scenes) else None
-    fitting = Split.fitting(scenes)
-    if asked is None or asked == fitting:
-        return fitting
+    fitting = fitting_split(scenes, simulator)
+    if asked is None or asked.name == fitting:
+        return find_split(fitting, simulator) if fitting else None
     if scenes is None:
         raise UserError(
-            f"This run cannot claim the split {asked}: the scenes of its training frames are "
+            f"This run cannot claim the split {asked.name}: the scenes of its training frames are "
             f"unknown. Leave out --split to claim none. To state the scenes, {RESTATE}."
         )
     remedy = f"Use --split {fitting}." if fitting else "No split fits; leave out --split."
     raise UserError(
-        f"The split {asked} trains on exactly {', '.join(asked.training_scenes)}, but this run "
-        f"trained on {', '.join(scenes)}. {remedy}"
+        f"The split {asked.name} trains on exactly {', '.join(asked.training_scenes)}, but this "
+        f"run trained on {', '.join(scenes)}. {remedy}"
     )
 
 

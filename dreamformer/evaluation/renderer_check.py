@@ -11,41 +11,19 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from dreamformer.evaluation.arrays import read_arrays, write_arrays
 from dreamformer.evaluation.chain import Arena
 from dreamformer.evaluation.protocol import RESTATE, training_data
-from dreamformer.images import resize
-from dreamformer.interfaces.data_source import DataSource
 from dreamformer.run import Run
-from dreamformer.workers import run_jobs
+from dreamformer.run.reference import has_states
+from dreamformer.runtime.arrays import read_arrays
+from dreamformer.runtime.images import resize
+from dreamformer.runtime.workers import run_jobs
 from dreamformer_schemas.base import UserError
-from dreamformer_schemas.data import DataSpec, Episode, Origin
+from dreamformer_schemas.data import Origin
 from dreamformer_schemas.results import ReferenceHeader
 from dreamformer_schemas.run import StageName
 
-FRAMES = 8
 LIMIT = 8  # of 255; docs/evaluation.md has the measurements on either side
-
-
-def keep_reference(data: DataSource, episodes: Sequence[Episode], path: Path) -> None:
-    """Store a few frames from across these episodes. Data with no states leaves no file."""
-    spec = data.index.spec
-    if not _has_states(spec):
-        return
-    ends = np.cumsum([episode.stop - episode.start for episode in episodes])
-    fields = [*spec.cameras, *spec.vectors]
-    frames, scenes = [], []
-    for position in np.unique((2 * np.arange(FRAMES) + 1) * ends[-1] // (2 * FRAMES)):
-        which = int(np.searchsorted(ends, position, side="right"))
-        frame = episodes[which].stop - int(ends[which] - position)
-        frames.append(data.read(frame, frame + 1, fields))
-        scenes.append(episodes[which].scene)
-    arrays = {name: np.concatenate([frame[name] for frame in frames]) for name in fields}
-    write_arrays(path, arrays, ReferenceHeader(cameras=tuple(spec.cameras), scenes=tuple(scenes)))
-
-
-def _has_states(spec: DataSpec) -> bool:
-    return bool(spec.vectors and spec.cameras)
 
 
 def rendering_error(arena: Arena, path: Path, stated: str | None = None) -> float | None:
@@ -101,7 +79,7 @@ def _check_statement(errors: NDArray[np.float64], scenes: Sequence[str], stated:
 def measure_renderer(arena: Arena, run: Run | None) -> float | None:
     """The error on a run's kept frames, from a worker, since a renderer can take a process down."""
     arena.benchmark.check_renderer(arena.renderer)
-    if run is None or not _has_states((data := run.trained("agent").data).spec):
+    if run is None or not has_states((data := run.trained("agent").data).spec):
         return None
     jobs = [(_reference(run, "agent"), data.stated_scenes)]
     wm, learnt_from = run.stage("wm"), training_data(run).get("wm")

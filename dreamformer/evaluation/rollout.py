@@ -11,12 +11,12 @@ from dreamformer.evaluation.chain import Arena, Driver, chain_seed
 from dreamformer.evaluation.contestant import is_for_agent
 from dreamformer.evaluation.protocol import select_chains
 from dreamformer.evaluation.videos import FPS, GREEN, PLAIN, STRIDE, picture
-from dreamformer.images import Picture, write_video
 from dreamformer.interfaces.policy import Observation
-from dreamformer.progress import progress
 from dreamformer.recipes import override
 from dreamformer.run import Run
-from dreamformer.spelling import suggest
+from dreamformer.runtime.images import Picture, write_video
+from dreamformer.runtime.progress import progress
+from dreamformer.runtime.spelling import suggest
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.results import Attempt, RolloutResult
 

@@ -13,11 +13,11 @@ from PIL import Image, ImageDraw, ImageFont
 
 from dreamformer.evaluation.chain import Actions, Arena
 from dreamformer.evaluation.folder import Folder
-from dreamformer.images import Picture, side_by_side, write_video
 from dreamformer.interfaces.benchmark import Simulator
 from dreamformer.interfaces.policy import Observation
-from dreamformer.progress import progress
-from dreamformer.workers import run_jobs
+from dreamformer.runtime.images import Picture, side_by_side, write_video
+from dreamformer.runtime.progress import progress
+from dreamformer.runtime.workers import run_jobs
 from dreamformer_schemas.results import EvalResult, Video
 
 HEIGHT = 320

@@ -13,8 +13,8 @@ from dreamformer.interfaces.losses import Losses
 from dreamformer.interfaces.policy import Policy
 from dreamformer.interfaces.sequence_model import Act, SequenceModel
 from dreamformer.interfaces.tokenizer import Tokenizer
+from dreamformer.interfaces.world_model import WorldModel
 from dreamformer.nn.noise import Noise, Shard
-from dreamformer.world_model import WorldModel
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec, Subset
 from dreamformer_schemas.recipe import Recipe

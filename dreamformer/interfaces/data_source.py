@@ -1,14 +1,33 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from math import prod
+from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
-from dreamformer.data.layout import Field, fields_of
-from dreamformer_schemas.data import DataIndex
+from dreamformer_schemas.data import ACTION, DataIndex, DataSpec
 from dreamformer_schemas.store import Finding
 
 Frames = dict[str, NDArray[Any]]  # field -> (T, ...)
+
+
+class Field(NamedTuple):
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+    def empty(self, *counts: int) -> NDArray[Any]:
+        return np.empty((*counts, *self.shape), self.dtype)
+
+
+def fields_of(spec: DataSpec) -> dict[str, Field]:
+    widths = spec.vectors | {ACTION: spec.action_size}
+    images = {name: Field(np.dtype("u1"), (*size, 3)) for name, size in spec.cameras.items()}
+    return images | {name: Field(np.dtype("<f4"), (width,)) for name, width in widths.items()}
 
 
 class DataSource(ABC):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from dreamformer.interfaces.losses import Losses
-from dreamformer.weights import serialise
+from dreamformer.runtime.weights import serialise
 
 Module = TypeVar("Module", bound=nn.Module)
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from dreamformer.interfaces.sequence_model import SequenceModel, States
 from dreamformer.interfaces.tokenizer import Latent
 from dreamformer.interfaces.video_model import Prompt, VideoModel
+from dreamformer.loading import build_dynamics
 from dreamformer.nn.noise import Noise
 from dreamformer.testing.promises import (
     require,
@@ -18,7 +19,6 @@ from dreamformer.testing.promises import (
 )
 from dreamformer.testing.registration import check_config
 from dreamformer.testing.stand_ins import SPEC, B, T, noise_latent
-from dreamformer.world_model import build_dynamics
 from dreamformer_schemas.parts import LatentSpec, SequenceModelConfig, StateSpec
 
 A, TEXT_WIDTH = SPEC.action_size, 6

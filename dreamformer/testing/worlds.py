@@ -12,9 +12,9 @@ import numpy as np
 
 from dreamformer import registry
 from dreamformer.data.episode_files import conform, stray_actions
-from dreamformer.data.layout import fields_of, labels_by_episode
+from dreamformer.data.layout import labels_by_episode
 from dreamformer.interfaces.benchmark import Benchmark
-from dreamformer.interfaces.data_source import DataSource
+from dreamformer.interfaces.data_source import DataSource, fields_of
 from dreamformer.interfaces.policy import Goal, Observation, Policy
 from dreamformer.testing.promises import require, require_shape
 from dreamformer.testing.registration import check_config

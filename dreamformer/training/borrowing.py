@@ -4,10 +4,9 @@ import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from filelock import FileLock
-
-from dreamformer.files import digest
 from dreamformer.run import LATENTS, STAGE, WEIGHTS, Run
+from dreamformer.runtime.files import digest
+from dreamformer.runtime.locks import locked
 from dreamformer.training.loop import is_finished
 from dreamformer.training.settings import RecipeChoice, choose_recipe, refuse_occupied
 from dreamformer_schemas.base import UserError
@@ -35,7 +34,7 @@ def borrow_world_model(
     data = manifest.data.model_copy(update={"paths": paths})
     manifest = manifest.model_copy(update={"data": data, "borrowed_from": source})
     _rehearse(lender, manifest, stage, choice)
-    with FileLock(path / ".borrow.lock"):  # every process of a distributed run comes here
+    with locked(path / ".borrow.lock"):  # every process of a distributed run comes here
         run = Run(path, lender.manifest, lender.recipe)
         own = run.stage("wm")
         begun = own is not None and own.borrowed_from == source

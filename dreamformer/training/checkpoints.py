@@ -9,10 +9,10 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
-from dreamformer.files import replacing
 from dreamformer.run import WEIGHTS, Run, step_file, steps_in
+from dreamformer.runtime.files import replacing
+from dreamformer.runtime.weights import read_metadata, serialise, tensor_digest
 from dreamformer.training.learner import Learner
-from dreamformer.weights import read_metadata, serialise, tensor_digest
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.run import StageName, TrainingState
 

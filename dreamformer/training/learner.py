@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from dreamformer.devices import autocast, compute_dtype
 from dreamformer.interfaces.algorithm import Algorithm, Batch, Sampler, Step
 from dreamformer.interfaces.losses import Losses
 from dreamformer.nn.noise import Noise, Shard
-from dreamformer.training.processes import Processes
+from dreamformer.runtime.devices import autocast, compute_dtype
+from dreamformer.runtime.processes import Processes
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.parts import AlgorithmConfig
 

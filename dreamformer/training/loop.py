@@ -14,15 +14,15 @@ from itertools import count
 from torch import Tensor
 
 from dreamformer.interfaces.algorithm import Batch, Sampler
-from dreamformer.progress import progress
 from dreamformer.run import NOUNS, Run
-from dreamformer.signals import Stopped, on_stop_signal
+from dreamformer.run.length import ended_by, share_done
+from dreamformer.run.metrics import append_metrics, rewind_metrics
+from dreamformer.runtime.progress import progress
+from dreamformer.runtime.signals import Stopped, on_stop_signal
+from dreamformer.runtime.weights import step_of
 from dreamformer.training.checkpoints import Checkpoints
 from dreamformer.training.learner import Learner
-from dreamformer.training.length import ended_by, share_done
 from dreamformer.training.loggers import Loggers
-from dreamformer.training.metrics import append_metrics, rewind_metrics
-from dreamformer.weights import step_of
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.run import StageName, TrainingState
 

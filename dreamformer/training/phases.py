@@ -10,13 +10,13 @@ import torch
 
 from dreamformer.data.latents import LatentCache
 from dreamformer.data.windows import NoWindows, Spans, read_windows
-from dreamformer.devices import autocast
 from dreamformer.interfaces.algorithm import Algorithm, Sampler
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.interfaces.tokenizer import Tokenizer
+from dreamformer.runtime.devices import autocast
+from dreamformer.runtime.weights import tensor_digest
 from dreamformer.training.learner import Learner
 from dreamformer.training.loop import Loop
-from dreamformer.weights import tensor_digest
 from dreamformer_schemas.data import Subset
 from dreamformer_schemas.parts import TokenizerConfig
 

@@ -11,16 +11,16 @@ import torch
 from dreamformer import registry
 from dreamformer.data.latents import LatentCache
 from dreamformer.data.windows import Spans
-from dreamformer.devices import autocast, compute_dtype
-from dreamformer.files import digest, replacing
 from dreamformer.interfaces.algorithm import AgentSetup, Algorithm, ModelFreeSetup
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.loading import agent_setup, load_language, load_world_model
-from dreamformer.pretrained import locate
 from dreamformer.run import LATENTS, Run
+from dreamformer.runtime.devices import autocast, compute_dtype
+from dreamformer.runtime.files import digest, replacing
+from dreamformer.runtime.pretrained import locate
+from dreamformer.runtime.processes import Processes
 from dreamformer.training.loop import is_finished
 from dreamformer.training.memory import refuse_oversized
-from dreamformer.training.processes import Processes
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec
 from dreamformer_schemas.recipe import Recipe

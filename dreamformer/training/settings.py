@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dreamformer.differences import differences, spell_out
-from dreamformer.files import read_json
 from dreamformer.recipes import DEFAULT_RECIPE, load_recipe, override
 from dreamformer.run import MANIFEST, RECIPE, REPORT, WEIGHTS, Run
+from dreamformer.runtime.differences import differences, spell_out
+from dreamformer.runtime.files import read_json
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.recipe import Recipe
 from dreamformer_schemas.run import DataRecord, NamedRecipe, RunManifest, StageName
 
 SECTIONS: dict[StageName, tuple[str, ...]] = {
-    "wm": ("collect", "tokenizer", "sequence_model", "decoder", "wm"),
+    "wm": ("collect", "data", "tokenizer", "sequence_model", "decoder", "wm"),
     "agent": ("language", "reward", "agent"),
 }
 
@@ -102,7 +102,8 @@ def refuse_other_data(run: Run, stage: StageName, new: DataRecord) -> None:
         old, problem = run.trained("wm").data, f"This data does not fit the model of {run.path}:"
     else:
         return
-    before, after = (record.model_dump(mode="json", include=keys) for record in (old, new))
+    essences = (each.model_copy(update={"spec": each.spec.essence()}) for each in (old, new))
+    before, after = (record.model_dump(mode="json", include=keys) for record in essences)
     _refuse(problem, differences(before, after), "Leave out --data and --split to use the run's")
 
 

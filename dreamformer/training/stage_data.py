@@ -1,16 +1,16 @@
 """The data that a stage trains on: what is named, what the run has, or play collected now."""
 
+from dreamformer.data.benchmarks import open_benchmark
 from dreamformer.data.collect import collect, play_spec
 from dreamformer.data.selection import DataChoice, choose_data
+from dreamformer.data.splits import default_split, find_split
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.run import COLLECTED, Run
-from dreamformer.simulators import open_benchmark
+from dreamformer.runtime.processes import Processes
 from dreamformer.training.preparing import check_world_model
-from dreamformer.training.processes import Processes
 from dreamformer.training.settings import refuse_other_data
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.run import DataRecord, StageName
-from dreamformer_schemas.split import Split
 
 
 def open_stage_data(
@@ -23,17 +23,20 @@ def open_stage_data(
     inherited = earlier.data if earlier else None
     collected = inherited is None or inherited.paths == (COLLECTED,)
     if first and collected and not (choice.paths or run.has_work(stage)):
-        split = choice.split or (inherited and inherited.split) or Split.ABC_D
-        processes.on_main(lambda: _collect(run, split, workers))
+        named = choice.split or (inherited.split if inherited else None)
+        split = processes.on_main(lambda: _collect(run, named, workers))
         choice = DataChoice([run.path / COLLECTED], split)
     source, record = choose_data(run.path, choice, inherited)
     refuse_other_data(run, stage, record)
     return source, record
 
 
-def _collect(run: Run, split: Split, workers: int | None) -> None:
+def _collect(run: Run, named: str | None, workers: int | None) -> str | None:
+    """Returns the name of the split that the play is of."""
     settings, length = run.recipe.collect, run.recipe.wm.sequence_length
-    spec = play_spec(open_benchmark(settings.simulator), settings)
+    simulator, benchmark = settings.simulator, open_benchmark(settings.simulator)
+    split = find_split(named, simulator) if named else default_split(simulator, benchmark.scenes)
+    spec = play_spec(benchmark, settings)
     if model_free := run.recipe.agent.model_free:
         run.recipe.check_agent(spec)
     else:
@@ -43,4 +46,6 @@ def _collect(run: Run, split: Split, workers: int | None) -> None:
             f"wm.sequence_length = {length} exceeds collect.episode_frames = "
             f"{settings.episode_frames}. Lower the first, or raise the second."
         )
-    collect(settings, split.training_scenes, run.path / COLLECTED, workers=workers)
+    scenes = split.training_scenes if split else None
+    collect(settings, scenes, run.path / COLLECTED, workers=workers)
+    return split.name if split else None

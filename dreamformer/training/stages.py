@@ -4,25 +4,23 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from dreamformer.data.selection import DataChoice, training_episodes
-from dreamformer.evaluation.renderer_check import keep_reference
-from dreamformer.files import discard_partial
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.recipes import logger_configs
 from dreamformer.run import LATENTS, NOUNS, Run
+from dreamformer.run.metrics import read_metrics
+from dreamformer.run.reference import keep_reference
+from dreamformer.runtime.files import discard_partial
+from dreamformer.runtime.locks import locked
+from dreamformer.runtime.processes import Processes, join_processes
 from dreamformer.training.borrowing import borrow_world_model
 from dreamformer.training.learner import Learner, shards_of
 from dreamformer.training.loop import Loop
 from dreamformer.training.memory import explaining_out_of_memory, reuse_freed_memory
-from dreamformer.training.metrics import read_metrics
 from dreamformer.training.phases import check_windows, train_phases
 from dreamformer.training.preparing import prepare
-from dreamformer.training.processes import Processes, join_processes
 from dreamformer.training.settings import RecipeChoice, choose_recipe
 from dreamformer.training.stage_data import open_stage_data
-from dreamformer_schemas.base import UserError
 from dreamformer_schemas.run import StageManifest, StageName, StageSummary
 
 
@@ -86,13 +84,11 @@ def _locked(path: Path, stage: StageName, processes: Processes) -> Iterator[None
     """The operating system holds the lock, so it ends with its process."""
 
     def acquire() -> None:
-        try:
-            held.enter_context(FileLock(path / f".{stage}.lock", timeout=1))
-        except Timeout:
-            raise UserError(
-                f"Another process is training the {NOUNS[stage]} of {path}. Wait for it, stop it, "
-                "or use another --run."
-            ) from None
+        busy = (
+            f"Another process is training the {NOUNS[stage]} of {path}. Wait for it, stop it, or "
+            "use another --run."
+        )
+        held.enter_context(locked(path / f".{stage}.lock", busy, wait=1))
         discard_partial(path / stage)
 
     with ExitStack() as held:

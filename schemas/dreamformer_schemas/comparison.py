@@ -2,14 +2,13 @@
 
 from dreamformer_schemas.base import Schema
 from dreamformer_schemas.results import Interval, TaskCount
-from dreamformer_schemas.split import Split
 
 
 class PublishedScore(Schema):
     """A row of a paper's table. Nothing here has measured it."""
 
     source: str
-    split: Split
+    split: str
     method: str
     percentages: tuple[float, ...]
     """Of the chains with 1, 2 and so on instructions done."""
@@ -47,7 +46,7 @@ class Row(Schema):
 class ScoreTable(Schema):
     title: str
     simulator: str | None
-    split: Split | None
+    split: str | None
     chains: int
     rows: tuple[Row, ...]
     published: tuple[PublishedScore, ...] = ()

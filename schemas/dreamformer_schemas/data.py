@@ -1,9 +1,9 @@
 """What a data set holds, and where it came from."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal, Self
 
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import NonNegativeInt, PositiveInt, model_validator
 
 from dreamformer_schemas.base import Schema, UserError
 
@@ -11,6 +11,32 @@ Size = tuple[PositiveInt, PositiveInt]  # height, width
 Subset = Literal["training", "validation"]
 
 ACTION = "action"
+
+
+ActionKind = Literal["increment", "absolute", "switch"]
+
+
+class ActionDimension(Schema):
+    """One number of an action, in the robot's own units."""
+
+    kind: ActionKind
+    """An increment or a velocity, an absolute target, or a switch between two values."""
+    name: str = ""
+    limits: tuple[float, float] | None = None
+    """A switch's two values. Of another kind, the range that it is known to keep to; a run
+    otherwise takes the range from its training data."""
+    follows: tuple[str, NonNegativeInt] | None = None
+    """Of an absolute target: the vector field, and its entry, that reads what the target moves."""
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.kind == "switch" and not self.limits:
+            raise ValueError("a switch needs its two values as its limits")
+        if self.limits and self.limits[0] >= self.limits[1]:
+            raise ValueError("limits are [lower, higher], and must differ")
+        if self.follows and self.kind != "absolute":
+            raise ValueError("only an absolute target follows a reading")
+        return self
 
 
 class DataSpec(Schema):
@@ -21,9 +47,60 @@ class DataSpec(Schema):
     vectors: dict[str, PositiveInt] = {}
     """Robot and scene state: float32 (width,)."""
     action_size: PositiveInt
-    """Actions are float32 (action_size,), in [-1, 1]."""
+    """Actions are float32 (action_size,)."""
     binary_actions: tuple[NonNegativeInt, ...] = ()
-    """The action dimensions that are only ever -1 or +1, such as a gripper's."""
+    """The dimensions that are switches. Where `actions` is given, this follows from it."""
+    actions: tuple[ActionDimension, ...] = ()
+    """Each dimension. Without them, actions are increments in [-1, 1] and switches of -1 or +1."""
+    sensors: tuple[str, ...] | None = None
+    """The vector fields that the robot senses for itself; no other reaches a policy. If this is
+    not stated, a policy gets only the fields that its recipe names."""
+    reward: str | None = None
+    """The vector field, of width 1, that holds the reward for each frame's action."""
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.actions:
+            if len(self.actions) != self.action_size:
+                raise ValueError(f"actions describes {len(self.actions)} of {self.action_size}")
+            switches = tuple(i for i, each in enumerate(self.actions) if each.kind == "switch")
+            if self.binary_actions not in ((), switches):
+                raise ValueError("binary_actions and actions name different switches")
+            vars(self)["binary_actions"] = switches
+        read = [(name, 0) for name in (*(self.sensors or ()), self.reward) if name]
+        for name, entry in [*read, *(each.follows for each in self.actions if each.follows)]:
+            if entry >= self.vectors.get(name, 0):
+                raise ValueError(f"there is no vector field {name} with an entry {entry}")
+        if self.reward in (self.sensors or ()):
+            raise ValueError("the reward cannot be a sensor")
+        return self
+
+    @property
+    def dimensions(self) -> tuple[ActionDimension, ...]:
+        """`actions`, or what their absence stands for."""
+        return self.actions or tuple(
+            ActionDimension(
+                kind="switch" if i in self.binary_actions else "increment", limits=(-1, 1)
+            )
+            for i in range(self.action_size)
+        )
+
+    @property
+    def action_names(self) -> tuple[str, ...]:
+        """A different one for each dimension: its own, or else its number."""
+        names = [each.name for each in self.dimensions]
+        return tuple(n if n and names.count(n) == 1 else f"{n}[{i}]" for i, n in enumerate(names))
+
+    def changed(self, **fields: Any) -> "DataSpec":
+        """A checked copy."""
+        derived = {"binary_actions": ()} if fields.get("actions") else {}
+        return DataSpec(**dict(self) | derived | fields)
+
+    def essence(self) -> "DataSpec":
+        """Without what only describes the frames. Data sets are identified and compared by it."""
+        bare = self.model_copy(update={"actions": (), "sensors": None})
+        unnamed = tuple(each.model_copy(update={"name": ""}) for each in self.dimensions)
+        return bare if unnamed == bare.dimensions else bare.model_copy(update={"actions": unnamed})
 
     def some_cameras(self, names: Sequence[str], setting: str) -> tuple[str, ...]:
         """The cameras that `setting` names, in order; all if it names none."""

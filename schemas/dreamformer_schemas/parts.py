@@ -21,6 +21,7 @@ from dreamformer_schemas.base import Schema
 from dreamformer_schemas.comparison import PublishedScore
 from dreamformer_schemas.cost import RolloutDesign
 from dreamformer_schemas.data import DataSpec, Size
+from dreamformer_schemas.split import Split
 
 Width = Annotated[int, Field(ge=1, le=65_536)]
 Depth = Annotated[int, Field(ge=1, le=256)]
@@ -142,6 +143,10 @@ class PolicyConfig(PartConfig):
 
 class BenchmarkConfig(PartConfig):
     kind = "benchmark"
+
+    def splits(self) -> tuple[Split, ...]:
+        """What a score may claim. A run with no data collects the first one's training scenes."""
+        return ()
 
     def quantities(self, scene: str | None) -> Quantities:
         """What `diagnose` probes for in this scene's frames."""

@@ -32,6 +32,14 @@ class CollectSettings(Schema):
     seed: int = Field(0, ge=0, lt=2**63)
 
 
+class DataSettings(Schema):
+    """How `train --data` imports a data set that is too slow to train on as it is."""
+
+    longest_side: int | None = Field(None, ge=8, le=4096)
+    """Larger pictures are shrunk to this, and keep their shape. By default it is the longest side
+    in `collect.cameras`, or 200 if that names none."""
+
+
 class EvalSettings(Schema):
     chains: PositiveInt = 1000
     steps: PositiveInt = 360
@@ -43,6 +51,7 @@ class EvalSettings(Schema):
 
 class Recipe(Schema):
     collect: CollectSettings
+    data: DataSettings = DataSettings()
     tokenizer: SerializeAsAny[TokenizerConfig]
     sequence_model: SerializeAsAny[SequenceModelConfig]
     decoder: SerializeAsAny[DecoderConfig] | None = None

@@ -5,7 +5,6 @@ from pydantic import JsonValue, NonNegativeInt, PositiveInt
 from dreamformer_schemas.base import Schema
 from dreamformer_schemas.data import Origin
 from dreamformer_schemas.run import StageName
-from dreamformer_schemas.split import Split
 
 Interval = tuple[float, float]  # 95%: low, high
 
@@ -28,7 +27,7 @@ class Conditions(Schema):
     renderer: str | None
     """None for a policy that sees no images."""
     scene: str
-    split: Split | None
+    split: str | None
     """The split whose training scenes are exactly the run's; none if no split is claimed."""
     policy: str
     weights: str | None

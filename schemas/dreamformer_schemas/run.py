@@ -4,7 +4,6 @@ from typing import Literal
 
 from dreamformer_schemas.base import Schema
 from dreamformer_schemas.data import DataSpec, Origin
-from dreamformer_schemas.split import Split
 
 StageName = Literal["wm", "agent"]
 
@@ -17,7 +16,7 @@ class DataRecord(Schema):
     infer_episodes: bool = False
     stated_scenes: str | None = None
     """The scenes that the user stated for frames whose scene the data does not give."""
-    split: Split | None = None
+    split: str | None = None
     """The split that selected the training episodes."""
     fingerprint: str
     spec: DataSpec

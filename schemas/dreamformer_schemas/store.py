@@ -35,7 +35,7 @@ class Finding(Schema):
 class StorePlan(Schema):
     """`plan.json`, written first: what a writer set out to make."""
 
-    version: int = 1
+    version: int = 2
     spec: DataSpec
     origin: Origin
     frame_rate: PositiveFloat = 30
@@ -60,7 +60,7 @@ class EpisodeRecord(Schema):
 class StoreManifest(Schema):
     """`store.json`, written last: a folder without it is not a store."""
 
-    version: int = 1
+    version: int = 2
     fingerprint: str
     frame_rate: PositiveFloat
     index: DataIndex

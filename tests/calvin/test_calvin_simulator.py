@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from dreamformer import registry
-from dreamformer.images import resize
+from dreamformer.runtime.images import resize
 from dreamformer_schemas.base import UserError
 from support import SHARED, needs_calvin, needs_reference
 

@@ -25,10 +25,12 @@ def hub(monkeypatch, tmp_path):
         return tmp_path
 
     files = ["model.safetensors", "pytorch_model.bin", "vocab.txt"]
-    monkeypatch.setattr("dreamformer.pretrained.list_repo_files", lambda _: files)
-    monkeypatch.setattr("dreamformer.pretrained.hf_hub_download", lambda *at: fetched.append(at))
+    monkeypatch.setattr("dreamformer.runtime.pretrained.list_repo_files", lambda _: files)
+    monkeypatch.setattr(
+        "dreamformer.runtime.pretrained.hf_hub_download", lambda *at: fetched.append(at)
+    )
 
-    monkeypatch.setattr("dreamformer.pretrained.snapshot_download", snapshot_download)
+    monkeypatch.setattr("dreamformer.runtime.pretrained.snapshot_download", snapshot_download)
     return fetched
 
 

@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import toys
-from dreamformer.differences import differences
+from dreamformer.data.splits import find_split
 from dreamformer.recipes import load_recipe, override
 from dreamformer.registry import installed
+from dreamformer.runtime.differences import differences
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.parts import LatentSpec, StateSpec
-from dreamformer_schemas.split import Split
 
 TINY = load_recipe("tiny")
 KEYS = sorted(differences({}, TINY.model_dump(mode="json")))
@@ -151,12 +151,12 @@ def test_any_override_is_refused_clearly_or_survives_being_saved(tmp_path_factor
 
 @pytest.mark.parametrize("text", ["abc-d", "ABC_D", "task_ABC_D", "ABC->D", "ABC→D", " abc d "])
 def test_a_split_is_read_as_people_type_it(text):
-    assert Split.parse(text) is Split.ABC_D
+    assert find_split(text).name == "abc-d"
 
 
 def test_an_unknown_split_lists_the_known():
-    with pytest.raises(UserError, match="d-d, abc-d, abcd-d"):
-        Split.parse("ab-d")
+    with pytest.raises(UserError, match="abc-d, d-d, abcd-d"):
+        find_split("ab-d")
 
 
 def test_joined_recipes_apply_in_order_at_the_first_ones_size(tmp_path):

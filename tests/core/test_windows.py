@@ -13,7 +13,6 @@ from dreamformer.data.selection import DataChoice, choose_data
 from dreamformer.data.windows import Spans
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataIndex, Episode, Label, Origin
-from dreamformer_schemas.split import Split
 
 
 @st.composite
@@ -50,7 +49,7 @@ def test_windows_are_exactly_those_that_lie_in_one_episode(index, length, contex
 
 def test_a_split_keeps_its_scenes_with_their_frames_and_labels(tmp_path):
     whole = toys.write_play(tmp_path / "play", scenes="ADBC")
-    data, record = choose_data(tmp_path, DataChoice([tmp_path / "play"], Split.ABC_D), None)
+    data, record = choose_data(tmp_path, DataChoice([tmp_path / "play"], "abc-d"), None)
     assert [episode.scene for episode in data.index.episodes] == ["A", "B", "C", None]
     assert (record.scenes, record.training_frames, record.paths) == ("ABC", 120, ("play",))
     assert record.fingerprint != whole.fingerprint()
@@ -63,9 +62,9 @@ def test_a_split_keeps_its_scenes_with_their_frames_and_labels(tmp_path):
 @pytest.mark.parametrize(
     ("scenes", "split", "stated", "message"),
     [
-        ("D", Split.ABC_D, None, "lacks ABC. --split d-d fits it"),
-        ([None], Split.D_D, None, "--assume-scenes"),
-        ([None], Split.D_D, "abcd", "cannot be told apart"),
+        ("D", "abc-d", None, "lacks ABC. --split d-d fits it"),
+        ([None], "d-d", None, "--assume-scenes"),
+        ([None], "d-d", "abcd", "cannot be told apart"),
         ([None], None, "E", "letters from ABCD"),
     ],
 )

@@ -14,7 +14,7 @@ from dreamformer.data import writer
 from dreamformer.data.importing import import_data
 from dreamformer.data.info import data_info
 from dreamformer.data.sources import open_data
-from dreamformer.images import resize
+from dreamformer.runtime.images import resize
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec
 from support import COMMAND, cli, fails, succeeds

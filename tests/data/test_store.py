@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 
 from dreamformer.data.episode_files import NewEpisode, write_episode
 from dreamformer.data.info import data_info
-from dreamformer.data.layout import fields_of
 from dreamformer.data.sources import open_data
 from dreamformer.data.store import episode_folder, field_file
 from dreamformer.data.writer import new_store, write_store
-from dreamformer.files import write_json
+from dreamformer.interfaces.data_source import fields_of
+from dreamformer.runtime.files import write_json
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataIndex, DataSpec, Episode, Label, Origin
 from dreamformer_schemas.store import StoreManifest, StorePlan

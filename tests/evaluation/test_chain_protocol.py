@@ -7,15 +7,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from dreamformer.evaluation import serving
+from dreamformer.data.splits import find_split, splits_of
 from dreamformer.evaluation.arena import open_arena
 from dreamformer.evaluation.chain import ChainRunner
 from dreamformer.evaluation.protocol import Shard, claim_split
 from dreamformer.evaluation.scores import mean_interval, rate_interval
 from dreamformer.interfaces.policy import Goal
+from dreamformer.serving import batching
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.results import CalvinScores
-from dreamformer_schemas.split import Split
 from support import SHARED, needs_reference
 
 
@@ -74,8 +74,8 @@ def test_a_served_policy_acts_for_several_simulators_at_once(arena, line_world, 
             sizes.append(len(observations))
             return super().act_batch(observations, carries)
 
-    monkeypatch.setattr(serving, "PATIENCE", 0.1)
-    with serving.serving(Counting()) as make, ThreadPoolExecutor(3) as pool:
+    monkeypatch.setattr(batching, "PATIENCE", 0.1)
+    with batching.serving(Counting()) as make, ThreadPoolExecutor(3) as pool:
         remotes = [make() for _ in range(3)]
         served = list(pool.map(lambda i: run(arena, remotes[i], i), range(3)))
     assert max(sizes) == 3
@@ -90,25 +90,26 @@ def test_a_served_policys_error_is_raised_as_it_is(arena, line_world):
         def act(self, observation, carry):
             raise MemoryError("the GPU is full")
 
-    with pytest.raises(MemoryError, match="GPU"), serving.serving(Failing()) as make:
+    with pytest.raises(MemoryError, match="GPU"), batching.serving(Failing()) as make:
         run(arena, make(), 0)
 
 
 @pytest.mark.parametrize(
     ("scenes", "fitting"),
     [
-        (["ABC", "ABC"], Split.ABC_D),
-        (["ABCD", "ABC"], Split.ABCD_D),
-        (["D", "D"], Split.D_D),
+        (["ABC", "ABC"], "abc-d"),
+        (["ABCD", "ABC"], "abcd-d"),
+        (["D", "D"], "d-d"),
         (["AB", "AB"], None),
         ([None, "ABC"], None),
     ],
 )
 def test_only_the_split_that_fits_both_stages_is_claimed(scenes, fitting):
-    assert claim_split(scenes, None) == claim_split(scenes, fitting) == fitting
-    for split in set(Split) - {fitting}:
+    claimed = find_split(fitting) if fitting else None
+    assert claim_split(scenes, None, "desk") == claim_split(scenes, claimed, "desk") == claimed
+    for split in set(splits_of("desk")) - {claimed}:
         with pytest.raises(UserError, match=f"Use --split {fitting}" if fitting else "out --split"):
-            claim_split(scenes, split)
+            claim_split(scenes, split, "desk")
 
 
 @pytest.mark.parametrize("first", [0, 1])

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from dreamformer.evaluation.folder import results_of
-from dreamformer.signals import EXIT_RESUMABLE
+from dreamformer.runtime.signals import EXIT_RESUMABLE
 from support import COMMAND, cli, fails, succeeds
 
 EVAL = ("eval", "--policy", "scripted", "--first-chain", "500", "--chains", "7")

@@ -12,9 +12,9 @@ from dreamformer.evaluation.contestant import registered
 from dreamformer.evaluation.evaluate import evaluate
 from dreamformer.evaluation.folder import Folder, results_of
 from dreamformer.evaluation.protocol import Shard
-from dreamformer.evaluation.serving import serving
-from dreamformer.files import read_json
 from dreamformer.run import Run
+from dreamformer.runtime.files import read_json
+from dreamformer.serving.batching import serving
 from dreamformer_cli.app import app
 from dreamformer_cli.evaluate import describe
 from dreamformer_schemas.base import UserError

@@ -8,7 +8,6 @@ import pytest
 from safetensors.numpy import load_file, save_file
 from typer.testing import CliRunner
 
-from dreamformer.data.layout import fields_of
 from dreamformer.data.selection import DataChoice
 from dreamformer.data.writer import new_store
 from dreamformer.evaluation import evaluate as evaluating
@@ -16,8 +15,9 @@ from dreamformer.evaluation.chain import Driver
 from dreamformer.evaluation.folder import Folder, results_of
 from dreamformer.evaluation.protocol import Shard
 from dreamformer.evaluation.rollout import rollout
-from dreamformer.files import digest, replacing
+from dreamformer.interfaces.data_source import fields_of
 from dreamformer.run import Run
+from dreamformer.runtime.files import digest, replacing
 from dreamformer.training.settings import RecipeChoice
 from dreamformer.training.stages import train
 from dreamformer_cli.app import app

@@ -4,11 +4,12 @@ import pytest
 from dreamformer.data.collect import collect
 from dreamformer.data.sources import open_data
 from dreamformer.data.writer import new_store
-from dreamformer.evaluation.arrays import read_arrays
 from dreamformer.evaluation.chain import Arena
-from dreamformer.evaluation.renderer_check import keep_reference, rendering_error
-from dreamformer.images import resize
+from dreamformer.evaluation.renderer_check import rendering_error
 from dreamformer.registry import build, configure
+from dreamformer.run.reference import keep_reference
+from dreamformer.runtime.arrays import read_arrays
+from dreamformer.runtime.images import resize
 from dreamformer_schemas.data import DataSpec, Origin
 from dreamformer_schemas.recipe import CollectSettings
 from dreamformer_schemas.results import ReferenceHeader

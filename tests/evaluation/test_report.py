@@ -13,8 +13,8 @@ from typer.testing import CliRunner
 from dreamformer.evaluation.folder import Folder, results_of
 from dreamformer.evaluation.report import report
 from dreamformer.evaluation.scores import mean_interval, summarise
-from dreamformer.files import digest
-from dreamformer.images import write_video
+from dreamformer.runtime.files import digest
+from dreamformer.runtime.images import write_video
 from dreamformer_cli.report import app
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.results import ChainRecord, ChainResult, EvalSetup, Video

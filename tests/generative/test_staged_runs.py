@@ -14,17 +14,16 @@ from dreamformer.data.sources import open_data
 from dreamformer.diagnostics.diagnose import diagnose
 from dreamformer.dream import DreamSettings, dream
 from dreamformer.evaluation.report import write_report
-from dreamformer.loading import load_world_model
+from dreamformer.loading import build_world_model, load_world_model
 from dreamformer.nn.noise import WHOLE
 from dreamformer.quickstart import quickstart
 from dreamformer.recipes import load_recipe
 from dreamformer.run import Run
-from dreamformer.signals import Stopped
+from dreamformer.run.metrics import read_metrics
+from dreamformer.runtime.signals import Stopped
 from dreamformer.training.checkpoints import Checkpoints
-from dreamformer.training.metrics import read_metrics
 from dreamformer.training.settings import RecipeChoice
 from dreamformer.training.stages import train
-from dreamformer.world_model import WorldModel
 from dreamformer_plugins.world_model import samplers
 from dreamformer_plugins.world_model.sentences import sentences_by_frame
 from dreamformer_schemas.base import UserError
@@ -53,7 +52,7 @@ def test_the_parts_defaults_are_gaias_size():
     own = ["tokenizer.name=vq-gan", "sequence_model.name=gaia-1", "decoder.name=video-diffusion"]
     recipe = load_recipe("paper", [*own, "wm.name=staged", "language.name=t5"])
     with torch.device("meta"):
-        model = WorldModel(recipe, toys.CALVIN.model_copy(update={"action_size": 2}))
+        model = build_world_model(recipe, toys.CALVIN.model_copy(update={"action_size": 2}))
     assert model.dynamics.slots.count == 610
     assert sum(weight.numel() for weight in model.dynamics.parameters()) == pytest.approx(
         6.5e9, 0.02

@@ -10,7 +10,7 @@ import pytest
 
 from dreamformer.registry import installed
 from dreamformer.run import Run
-from dreamformer.training.metrics import read_metrics
+from dreamformer.run.metrics import read_metrics
 from support import ROOT, succeeds
 
 PACKAGE = ROOT / "docs" / "example_plugin"

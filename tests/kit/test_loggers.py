@@ -4,7 +4,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import toys
 from dreamformer.data.selection import DataChoice
 from dreamformer.run import Run, step_file
-from dreamformer.training.metrics import read_metrics
+from dreamformer.run.metrics import read_metrics
 from dreamformer.training.settings import RecipeChoice
 from dreamformer.training.stages import train
 from dreamformer_schemas.base import UserError

@@ -9,10 +9,10 @@ from dreamformer.data.windows import NoWindows
 from dreamformer.interfaces.algorithm import AgentSetup, Step
 from dreamformer.interfaces.policy import Goal
 from dreamformer.interfaces.tokenizer import Latent
+from dreamformer.loading import build_world_model
 from dreamformer.nn import categorical
 from dreamformer.nn.noise import WHOLE, Noise
 from dreamformer.recipes import load_recipe
-from dreamformer.world_model import WorldModel
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def stage(tmp_path):
 def test_the_paper_recipe_has_60m_and_47m_parameters():
     recipe = load_recipe("paper")
     with torch.device("meta"):
-        world_model = WorldModel(recipe, toys.CALVIN)
+        world_model = build_world_model(recipe, toys.CALVIN)
         agent = registry.build(recipe.agent, AgentSetup(recipe, toys.CALVIN, world_model, None))
 
     def count(module):

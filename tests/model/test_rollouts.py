@@ -5,11 +5,11 @@ import torch
 from torch.testing import assert_close
 
 import toys
-from dreamformer.devices import autocast
 from dreamformer.interfaces.sequence_model import States
 from dreamformer.interfaces.tokenizer import Latent
 from dreamformer.nn import categorical
 from dreamformer.nn.noise import Noise
+from dreamformer.runtime.devices import autocast
 from dreamformer_plugins.gpt import backbone as gpt
 
 DEVICES = [

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from dreamformer.data.action_repeat import thinned
+from dreamformer.data.benchmarks import open_benchmark
 from dreamformer.data.collect import collect
 from dreamformer.interfaces.benchmark import Play
 from dreamformer.recipes import load_recipe
-from dreamformer.simulators import open_benchmark
 from dreamformer_schemas.data import DataSpec, Label
 
 SPEC = DataSpec(cameras={}, vectors={"x": 1}, action_size=2, binary_actions=(1,))

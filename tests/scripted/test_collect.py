@@ -73,8 +73,8 @@ def test_a_finished_store_is_left_alone(store):
     assert stamps(store) == before
 
 
-def test_another_release_does_not_take_the_play_for_its_own(store, monkeypatch):
-    monkeypatch.setattr("dreamformer.data.collect.version", lambda _: "99")
+def test_a_release_with_another_script_does_not_take_the_play_for_its_own(store, monkeypatch):
+    monkeypatch.setattr("dreamformer.data.collect.PLAY_VERSION", "99")
     with pytest.raises(UserError, match="dreamformer_version"):
         collect(SETTINGS, "ABC", store)
 

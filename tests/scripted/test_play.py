@@ -4,7 +4,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from dreamformer.simulators import open_benchmark
+from dreamformer.data.benchmarks import open_benchmark
 from dreamformer_plugins.calvin.scenes import random_state
 from dreamformer_plugins.calvin.scripted import play as play_module
 from dreamformer_plugins.calvin.scripted.offers import APPETITES, family

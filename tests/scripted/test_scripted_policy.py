@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from dreamformer import registry
+from dreamformer.data.benchmarks import open_benchmark
 from dreamformer.interfaces.policy import Goal
-from dreamformer.simulators import open_benchmark
 from dreamformer_plugins.calvin.scenes import SCENES, random_state
 from dreamformer_plugins.calvin.scripted.offers import possible
 from dreamformer_plugins.calvin.scripted.world import World

@@ -10,7 +10,7 @@ import pytest
 import safetensors.torch
 
 from dreamformer.run import steps_in
-from dreamformer.weights import step_of
+from dreamformer.runtime.weights import step_of
 from support import fails, succeeds
 from trainers import finish, is_saving, logged_steps, outcome, settings, start, train, wait_until
 

@@ -11,9 +11,9 @@ from torch.testing import assert_close
 
 import toys
 from dreamformer.data.sources import open_data
+from dreamformer.run.length import share_done
+from dreamformer.runtime.processes import Processes, join_processes
 from dreamformer.training.learner import learning_rate_factor
-from dreamformer.training.length import share_done
-from dreamformer.training.processes import Processes, join_processes
 from dreamformer_schemas.run import TrainingState
 from support import ROOT
 from trainers import launcher

@@ -8,7 +8,7 @@ import torch
 
 import toys
 from dreamformer.data.selection import DataChoice
-from dreamformer.training.metrics import read_metrics
+from dreamformer.run.metrics import read_metrics
 from dreamformer.training.settings import RecipeChoice
 from dreamformer.training.stages import train as train_here
 from dreamformer_schemas.base import UserError

@@ -9,16 +9,15 @@ import safetensors.torch
 
 import toys
 from dreamformer.data.selection import DataChoice
-from dreamformer.files import digest
 from dreamformer.interfaces.policy import Goal
 from dreamformer.loading import load_policy
-from dreamformer.pretrained import locate
 from dreamformer.run import Run
+from dreamformer.runtime.files import digest
+from dreamformer.runtime.pretrained import locate
 from dreamformer.training import stages
 from dreamformer.training.settings import RecipeChoice, choose_recipe
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec
-from dreamformer_schemas.split import Split
 from support import fails, succeeds
 from trainers import outcome, settings, train
 
@@ -167,7 +166,7 @@ def test_a_named_recipe_is_the_one_that_a_new_stage_trains_under(run, tmp_path):
 
 def test_an_agent_answers_for_its_world_model_once_that_stage_is_deleted(run):
     shutil.rmtree(run / "agent")
-    stages.train("agent", run, RecipeChoice(steps=1), DataChoice(split=Split.ABC_D), device="cpu")
+    stages.train("agent", run, RecipeChoice(steps=1), DataChoice(split="abc-d"), device="cpu")
     shutil.rmtree(run / "wm")
     assert stages.train("agent", run, RecipeChoice(steps=2), device="cpu").step == 2
     assert "Use --split abcd-d" in fails("eval", "--run", run, "--split", "abc-d")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from dreamformer.interfaces.benchmark import Benchmark, Chain, Play, Simulator, Snapshot
-from dreamformer.spelling import suggest
+from dreamformer.runtime.spelling import suggest
 from dreamformer_plugins.calvin import tasks
 from dreamformer_plugins.calvin.chains import official_chains
 from dreamformer_plugins.calvin.robot import SPEC

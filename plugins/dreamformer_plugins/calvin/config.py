@@ -4,9 +4,18 @@ from dreamformer_plugins.calvin.published import PUBLISHED
 from dreamformer_plugins.calvin.scenes import SCENES
 from dreamformer_schemas.comparison import PublishedScore
 from dreamformer_schemas.parts import BenchmarkConfig, Quantities
+from dreamformer_schemas.split import Split
+
+SPLITS = tuple(
+    Split(name=f"{scenes.lower()}-d", training_scenes=scenes, test_scene="D")
+    for scenes in ("ABC", "D", "ABCD")
+)
 
 
 class CalvinTasksConfig(BenchmarkConfig):
+    def splits(self) -> tuple[Split, ...]:
+        return SPLITS
+
     def quantities(self, scene: str | None) -> Quantities:
         blocks = SCENES[scene].blocks if scene in SCENES else ("first", "second", "third")
         fittings = ("slider", "drawer", "button", "switch", "bulb", "LED")

@@ -1,7 +1,6 @@
 """Tables I to III of the DreamFormer paper, which takes the baselines' rows from their own."""
 
 from dreamformer_schemas.comparison import PublishedScore
-from dreamformer_schemas.split import Split
 
 _ROWS = (
     ("d-d", "I", "LUMOS", (80.7, 59.3, 42.6, 30.7, 21.1), 2.34, 0.05),
@@ -34,7 +33,7 @@ _ROWS = (
 PUBLISHED = tuple(
     PublishedScore(
         source=f"Table {table}",
-        split=Split(split),
+        split=split,
         method=f"DreamFormer, {method}" if table == "III" else method,
         percentages=percentages,
         avg_seq_len=length,

@@ -8,7 +8,7 @@ from torch import Tensor
 from dreamformer.interfaces.algorithm import ModelFreeSetup
 from dreamformer.interfaces.policy import Action, Goal, Observation, Policy
 from dreamformer.nn.noise import JoinedNoise, Noise
-from dreamformer.nn.observations import as_views
+from dreamformer.serving.observations import as_views
 from dreamformer_plugins.cloning.imitator import Imitator
 from dreamformer_schemas.base import UserError
 

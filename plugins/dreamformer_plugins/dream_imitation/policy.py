@@ -12,7 +12,7 @@ from dreamformer.interfaces.policy import Action, Goal, Observation, Policy
 from dreamformer.interfaces.sequence_model import Act, States
 from dreamformer.interfaces.tokenizer import Latent
 from dreamformer.nn.noise import JoinedNoise, Noise
-from dreamformer.nn.observations import as_views
+from dreamformer.serving.observations import as_views
 from dreamformer_plugins.dream_imitation.agent import Agent
 from dreamformer_plugins.dream_imitation.config import ActorCriticConfig
 from dreamformer_schemas.base import UserError

@@ -11,7 +11,7 @@ from tqdm.autonotebook import tqdm
 from transformers.utils.logging import disable_progress_bar
 
 from dreamformer.interfaces.language_encoder import LanguageEncoder
-from dreamformer.pretrained import locate
+from dreamformer.runtime.pretrained import locate
 from dreamformer_plugins.language.config import SentenceTransformerConfig
 from dreamformer_plugins.language.fingerprint import fingerprint
 from dreamformer_schemas.base import UserError

@@ -2,7 +2,7 @@ import hashlib
 
 from torch import nn
 
-from dreamformer.weights import tensor_digest
+from dreamformer.runtime.weights import tensor_digest
 
 
 def fingerprint(model: nn.Module, vocabulary: dict[str, int]) -> str:

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool1d, pad
 
 from dreamformer.interfaces.language_encoder import LanguageEncoder
-from dreamformer.pretrained import load_transformer
+from dreamformer.runtime.pretrained import load_transformer
 from dreamformer_plugins.language.config import T5Config
 from dreamformer_plugins.language.fingerprint import fingerprint
 from dreamformer_schemas.base import UserError

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cosine_similarity, interpolate
 
-from dreamformer.devices import lower_precision
 from dreamformer.nn.pixels import resized
-from dreamformer.pretrained import load_transformer
+from dreamformer.runtime.devices import lower_precision
+from dreamformer.runtime.pretrained import load_transformer
 from dreamformer_plugins.vqgan.config import VQGANConfig
 from dreamformer_schemas.base import UserError
 

@@ -10,8 +10,9 @@ from dreamformer.interfaces.algorithm import Algorithm, Batch, Phase, Sampler, S
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.interfaces.losses import Losses
 from dreamformer.interfaces.sequence_model import SequenceModel
+from dreamformer.interfaces.world_model import WorldModel
+from dreamformer.loading import build_world_model
 from dreamformer.nn.pixels import random_shift, recolour
-from dreamformer.world_model import WorldModel
 from dreamformer_plugins.world_model.config import WorldModelLearningConfig
 from dreamformer_plugins.world_model.samplers import windows
 from dreamformer_schemas.base import UserError
@@ -31,7 +32,7 @@ class WorldModelLearning(Algorithm):
                 f"{recipe.tokenizer.name} cannot learn without its sequence model. Add --set "
                 "wm.tokenizer_first=0."
             )
-        self.model = WorldModel(recipe, spec)
+        self.model = build_world_model(recipe, spec)
 
     def forward(self, batch: Batch, step: Step) -> Losses:
         tokenizer, dynamics = self.model.tokenizer, self.model.dynamics

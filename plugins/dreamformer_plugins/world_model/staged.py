@@ -14,7 +14,8 @@ from dreamformer.interfaces.algorithm import Algorithm, Batch, Phase, Sampler, S
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.interfaces.losses import Losses
 from dreamformer.interfaces.video_model import Prompt, VideoModel
-from dreamformer.world_model import WorldModel
+from dreamformer.interfaces.world_model import WorldModel
+from dreamformer.loading import build_world_model
 from dreamformer_plugins.world_model import samplers
 from dreamformer_plugins.world_model.config import (
     DecoderPhase,
@@ -38,7 +39,7 @@ class StagedLearning(Algorithm):
                 "wm.tokenizer.share leave some of the stage for the sequence model."
             )
         self.config, self.recipe, self.fields = config, recipe, recipe.tokenizer.fields(spec)
-        self.model = WorldModel(recipe, spec)
+        self.model = build_world_model(recipe, spec)
         self.decoding = False  # whether the last batch was the decoder's
         self.sentences: tuple[NDArray[np.float16], Integers] | None = None
 

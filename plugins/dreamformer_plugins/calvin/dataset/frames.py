@@ -9,7 +9,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 import numpy as np
 from numpy.typing import NDArray
 
-from dreamformer.data.layout import Field
+from dreamformer.interfaces.data_source import Field
 from dreamformer_plugins.calvin.dataset.folders import LARGEST_FRAME, SplitFolder
 from dreamformer_plugins.calvin.dataset.npy import read_numbers
 from dreamformer_plugins.calvin.robot import GRIPPER, SPEC

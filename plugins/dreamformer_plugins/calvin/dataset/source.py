@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from dreamformer.data.identity import content_hash, sample_hash
-from dreamformer.data.layout import episode_of, fields_of, runs, shifted
-from dreamformer.interfaces.data_source import DataSource, Frames
+from dreamformer.data.layout import episode_of, runs, shifted
+from dreamformer.interfaces.data_source import DataSource, Frames, fields_of
 from dreamformer_plugins.calvin.dataset.config import CalvinFormatConfig
 from dreamformer_plugins.calvin.dataset.errata import ROBOT_WIDTH, unexplained_actions
 from dreamformer_plugins.calvin.dataset.folders import SplitFolder, split_folders

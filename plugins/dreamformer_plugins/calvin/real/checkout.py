@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from dreamformer.files import digest
+from dreamformer.runtime.files import digest
 from dreamformer_plugins.calvin.tasks import TASKS
 from dreamformer_schemas.base import UserError
 

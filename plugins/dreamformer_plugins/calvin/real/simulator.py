@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from dreamformer.images import Picture
 from dreamformer.interfaces.benchmark import Simulator, Snapshot
 from dreamformer.interfaces.policy import Action, Observation
+from dreamformer.runtime.images import Picture
 from dreamformer_plugins.calvin.real import environment
 from dreamformer_plugins.calvin.robot import SPEC
 from dreamformer_schemas.data import Size

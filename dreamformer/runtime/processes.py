@@ -13,8 +13,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from dreamformer.devices import pick_device
-from dreamformer.workers import die_with
+from dreamformer.runtime.devices import pick_device
+from dreamformer.runtime.workers import die_with
 from dreamformer_schemas.base import UserError
 
 Result = TypeVar("Result")

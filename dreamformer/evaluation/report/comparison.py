@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dreamformer import registry
-from dreamformer.evaluation.entries import Entry, Test
+from dreamformer.evaluation.report.entries import Entry, Test
 from dreamformer.evaluation.scores import mean_interval, rate_interval
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.comparison import Estimate, PublishedScore, Row, ScoreTable

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from dreamformer.files import Model, parse_versioned, replacing
+from dreamformer.runtime.files import Model, parse_versioned, replacing
 from dreamformer_schemas.base import UserError
 
 

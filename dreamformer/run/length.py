@@ -1,7 +1,7 @@
 """How much of a stage has been done."""
 
 from dreamformer.run import Run
-from dreamformer.training.metrics import read_metrics
+from dreamformer.run.metrics import read_metrics
 from dreamformer_schemas.parts import AlgorithmConfig
 from dreamformer_schemas.run import StageName, TrainingState
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from dreamformer.images import resize
 from dreamformer.interfaces.policy import Observation
+from dreamformer.runtime.images import resize
 from dreamformer_schemas.data import DataSpec
 
 

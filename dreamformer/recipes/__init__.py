@@ -9,10 +9,10 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from dreamformer.differences import leaves
-from dreamformer.recipe_files import Table, merge, read_recipe
+from dreamformer.recipes.files import Table, merge, read_recipe
 from dreamformer.registry import installed
-from dreamformer.spelling import suggest
+from dreamformer.runtime.differences import leaves
+from dreamformer.runtime.spelling import suggest
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.parts import LoggerConfig, PartConfig
 from dreamformer_schemas.recipe import Recipe

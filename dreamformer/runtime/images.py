@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from dreamformer.files import replacing
+from dreamformer.runtime.files import replacing
 from dreamformer_schemas.data import Size
 
 Picture = NDArray[np.uint8]  # (height, width, 3)

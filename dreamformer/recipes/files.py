@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dreamformer.registry import installed
-from dreamformer.spelling import suggest
+from dreamformer.runtime.spelling import suggest
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.recipe import Recipe
 

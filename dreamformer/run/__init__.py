@@ -5,8 +5,8 @@ from pathlib import Path
 
 import tomli_w
 
-from dreamformer.files import read_json, replacing, write_json
 from dreamformer.recipes import load_recipe
+from dreamformer.runtime.files import read_json, replacing, write_json
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.recipe import Recipe
 from dreamformer_schemas.run import RunManifest, StageManifest, StageName

@@ -9,16 +9,16 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from dreamformer.evaluation.charts import HEIGHT, WIDTH, charts
-from dreamformer.evaluation.comparison import compare
-from dreamformer.evaluation.entries import entries_of
+from dreamformer.data.splits import find_split
 from dreamformer.evaluation.folder import results_of
-from dreamformer.files import replacing
+from dreamformer.evaluation.report.charts import HEIGHT, WIDTH, charts
+from dreamformer.evaluation.report.comparison import compare
+from dreamformer.evaluation.report.entries import entries_of
 from dreamformer.run import NOUNS, RECIPE, REPORT, Run
-from dreamformer.training.metrics import read_metrics
+from dreamformer.run.metrics import read_metrics
+from dreamformer.runtime.files import replacing
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.comparison import Comparison
-from dreamformer_schemas.split import Split
 
 MARK = "· DreamFormer</title>"  # by which a page is known to be one that may be replaced
 
@@ -32,7 +32,7 @@ def report(
     sources: Sequence[Path | str],
     out: Path | str | None = None,
     *,
-    split: Split | str | None = None,
+    split: str | None = None,
     simulator: str | None = None,
 ) -> Comparison:
     """Compare runs and `results.json` files, and write the page.
@@ -43,7 +43,7 @@ def report(
     paths = list({Path(source).resolve(): Path(source) for source in sources}.values())
     if not paths:
         raise UserError("There is nothing to report. Name a run's folder or a results.json.")
-    stated = None if split is None else Split.parse(split)
+    stated = None if split is None else find_split(split, simulator).name
     entries = [entry for path in paths for entry in entries_of(path, simulator, stated)]
     scored = dict.fromkeys(entry.source for entry in entries)
     folders = [path for path in paths if path.is_dir()]

@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from dreamformer.files import replacing
 from dreamformer.interfaces.metric_logger import Metrics
+from dreamformer.runtime.files import replacing
 
 
 def append_metrics(path: Path, metrics: Metrics) -> None:

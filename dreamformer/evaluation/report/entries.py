@@ -8,14 +8,13 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from dreamformer.evaluation.folder import results_of
-from dreamformer.files import digest, read_json
 from dreamformer.run import COLLECTED, WEIGHTS, Run
-from dreamformer.training.length import ended_by
+from dreamformer.run.length import ended_by
+from dreamformer.runtime.files import digest, read_json
 from dreamformer.training.settings import SECTIONS
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.results import CalvinScores, EvalResult, TaskCount
 from dreamformer_schemas.run import DataRecord
-from dreamformer_schemas.split import Split
 
 LARGEST_FILE = 20_000_000  # bytes
 MOST_CHAINS = 1_000_000
@@ -29,7 +28,7 @@ class Test:
     key: str
     title: str
     simulator: str | None
-    split: Split | None
+    split: str | None
     paired: bool
     """Whether each chain's own score is known."""
 
@@ -51,7 +50,7 @@ class Entry:
     """Whether the weights are those of a finished run."""
 
 
-def entries_of(source: Path, simulator: str | None, split: Split | None) -> list[Entry]:
+def entries_of(source: Path, simulator: str | None, split: str | None) -> list[Entry]:
     """`simulator` and `split` are the user's word for a file that does not say its own."""
     if source.is_dir():
         if not (Run.exists(source) or (source / "eval").is_dir()):
@@ -134,7 +133,7 @@ def _play(run: Run, data: DataRecord) -> object:
     return run.recipe.collect.model_dump(mode="json", exclude={"seed"})
 
 
-def _foreign(path: Path, simulator: str | None, split: Split | None) -> Iterator[Entry]:
+def _foreign(path: Path, simulator: str | None, split: str | None) -> Iterator[Entry]:
     if path.stat().st_size > LARGEST_FILE:
         raise UserError(f"{path} is too large to be a results.json (the limit is 20 MB).")
     try:

@@ -1,0 +1,27 @@
+"""A tokenizer, a sequence model and perhaps a video decoder."""
+
+from typing import Generic, Self, TypeVar
+
+import torch
+from torch import nn
+
+from dreamformer.interfaces.sequence_model import SequenceModel
+from dreamformer.interfaces.tokenizer import Tokenizer
+from dreamformer.interfaces.video_decoder import VideoDecoder
+from dreamformer.interfaces.video_model import VideoModel
+from dreamformer.runtime.devices import lower_precision
+
+Dynamics = TypeVar("Dynamics", bound=SequenceModel | VideoModel)
+
+
+class WorldModel(nn.Module, Generic[Dynamics]):
+    def __init__(
+        self, tokenizer: Tokenizer, dynamics: Dynamics, decoder: VideoDecoder | None = None
+    ) -> None:
+        super().__init__()
+        self.tokenizer, self.dynamics, self.decoder = tokenizer, dynamics, decoder
+
+    def freeze(self, dtype: torch.dtype = torch.float32) -> Self:
+        """Fix the weights, for use under autocast to `dtype`."""
+        lower_precision(self, dtype)
+        return self.requires_grad_(False).eval()

@@ -1,0 +1,1 @@
+"""Files, weights, devices, processes, signals, progress and pretrained models."""

@@ -1,0 +1,1 @@
+"""A policy at work: what it is shown, and acting in batches."""

@@ -1,0 +1,1 @@
+"""Any environment that is registered with Gymnasium, as a benchmark."""

@@ -1,0 +1,1 @@
+"""Push-T, in gym-pusht."""
