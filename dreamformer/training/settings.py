@@ -102,6 +102,8 @@ def refuse_other_data(run: Run, stage: StageName, new: DataRecord) -> None:
         old, problem = run.trained("wm").data, f"This data does not fit the model of {run.path}:"
     else:
         return
+    if old.frame_rate and new.frame_rate:
+        keys.add("frame_rate")
     essences = (each.model_copy(update={"spec": each.spec.essence()}) for each in (old, new))
     before, after = (record.model_dump(mode="json", include=keys) for record in essences)
     _refuse(problem, differences(before, after), "Leave out --data and --split to use the run's")

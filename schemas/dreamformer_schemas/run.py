@@ -24,6 +24,8 @@ class DataRecord(Schema):
     scenes: str | None
     """The scenes of the training frames, as sorted letters; none if any is unknown."""
     training_frames: int
+    frame_rate: float | None = None
+    """Frames a second; none where the run did not record it."""
 
 
 class NamedRecipe(Schema):
