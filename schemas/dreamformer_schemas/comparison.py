@@ -17,6 +17,21 @@ class PublishedScore(Schema):
     """The standard deviation of the average length over seeds."""
 
 
+class ImportedScores(Schema):
+    """One evaluation by a benchmark's own evaluator, which keeps no record of single chains."""
+
+    evaluator: str
+    name: str
+    """What tells it from the others in its file, such as `epoch 7`."""
+    scores: tuple[int, ...]
+    """The tasks done in each chain, in no particular order."""
+    longest: int
+    """The tasks in a chain."""
+    task_info: dict[str, TaskCount]
+    reasons: tuple[str, ...]
+    """Each way in which it is seen to depart from the official protocol."""
+
+
 class Estimate(Schema):
     """A mean over seeds."""
 

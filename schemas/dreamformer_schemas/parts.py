@@ -10,7 +10,9 @@ from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import (
     AfterValidator,
+    BaseModel,
     Field,
+    JsonValue,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveInt,
@@ -18,9 +20,10 @@ from pydantic import (
 )
 
 from dreamformer_schemas.base import Schema
-from dreamformer_schemas.comparison import PublishedScore
+from dreamformer_schemas.comparison import ImportedScores, PublishedScore
 from dreamformer_schemas.cost import RolloutDesign
 from dreamformer_schemas.data import DataSpec, Size
+from dreamformer_schemas.results import EvalResult
 from dreamformer_schemas.split import Split
 
 Width = Annotated[int, Field(ge=1, le=65_536)]
@@ -155,6 +158,18 @@ class BenchmarkConfig(PartConfig):
     def published(self) -> tuple[PublishedScore, ...]:
         """What `report` shows beside scores from this very simulator."""
         return ()
+
+    def result_files(self, result: EvalResult) -> dict[str, BaseModel]:
+        """JSON files to keep beside a finished evaluation, for the benchmark's own tools."""
+        return {}
+
+    def read_scores(self, document: JsonValue, path: Path) -> tuple[ImportedScores, ...]:
+        """The scores in a JSON file from the benchmark's own evaluator; none of any other file."""
+        return ()
+
+    def example(self) -> Self:
+        """Settings with which `doctor` and the contract test can try it, if these name nothing."""
+        return self
 
 
 class DataFormatConfig(PartConfig):
