@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from dreamformer.data.scaling import Normalised
 from dreamformer.data.selection import DataChoice, choose_data
 from dreamformer.dreaming.clips import anywhere, at_labels
 from dreamformer.dreaming.dreamer import Dreamer
@@ -53,6 +54,7 @@ def dream(
         clips = anywhere(source.index, count, first + horizon, settings.seed)
     dreamer = Dreamer(run, settings, device)
 
+    source = Normalised(source, dreamer.model.scaling)
     shown: list[Clip] = []
     tallies = {c: Tally(c, first, settings.region) for c in run.recipe.tokenizer.views(record.spec)}
     for truth, futures in futures_of(dreamer, settings, source, clips, context, first + horizon):

@@ -2,17 +2,19 @@
 
 import zlib
 
+import numpy as np
 import torch
 
 from dreamformer import registry, testing
 from dreamformer.data.latents import LatentCache
 from dreamformer.interfaces.algorithm import AgentSetup
+from dreamformer.interfaces.data_source import DataSource, Field
 from dreamformer.interfaces.language_encoder import LanguageEncoder
 from dreamformer.loading import build_world_model
 from dreamformer.recipes import load_recipe
 from dreamformer.runtime.processes import Processes
 from dreamformer.training.learner import Learner
-from dreamformer_schemas.data import DataSpec
+from dreamformer_schemas.data import DataIndex, DataSpec, Episode, Origin
 
 SPEC, write_play = testing.SPEC, testing.write_play
 CALVIN = DataSpec(
@@ -40,6 +42,27 @@ class RandomWords(LanguageEncoder):
 
     def fingerprint(self):
         return "random words"
+
+
+class InMemory(DataSource):
+    def __init__(self, index, frames):
+        self.index, self.frames = index, frames
+
+    def read(self, start, stop, fields):
+        return {name: self.frames[name][start:stop].copy() for name in fields}
+
+    def layout(self):
+        return {name: Field(values.dtype, values.shape[1:]) for name, values in self.frames.items()}
+
+    def fingerprint(self):
+        return "in memory"
+
+
+def in_memory(spec, lengths, frames, labels=()):
+    """Training episodes of these lengths."""
+    stops = np.cumsum(lengths).tolist()
+    episodes = [Episode(start=stop - n, stop=stop) for n, stop in zip(lengths, stops, strict=True)]
+    return InMemory(DataIndex(spec=spec, origin=Origin(), episodes=episodes, labels=labels), frames)
 
 
 def tiny(*overrides):

@@ -17,6 +17,7 @@ from dreamformer.interfaces.tokenizer import Tokenizer
 from dreamformer.runtime.files import replacing
 from dreamformer.runtime.processes import Processes
 from dreamformer.runtime.progress import progress
+from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import ACTION
 from dreamformer_schemas.parts import TokenizerConfig
 
@@ -47,6 +48,13 @@ class LatentCache(DataSource):
     @cached_property
     def _rows(self) -> NDArray[Any]:
         return np.asarray(np.load(self.path, mmap_mode="r"))
+
+    def read_into(self, start: int, stop: int, out: Frames) -> None:
+        rows = self._rows[start:stop]
+        for name in out.keys() & {CODE, ACTION}:
+            out[name][:] = rows[name]
+        if others := {name: out[name] for name in out.keys() - {CODE, ACTION}}:
+            self.source.read_into(start, stop, others)
 
     def read(self, start: int, stop: int, fields: Sequence[str]) -> Frames:
         cached = {name: self._rows[start:stop][name] for name in fields if name in (CODE, ACTION)}
@@ -114,6 +122,12 @@ class LatentCache(DataSource):
             part = rows[first - start : last - start]
             code = tokenizer.encode(views)[0]
             part[CODE] = (code.half() if code.is_floating_point() else code).cpu().numpy()
+            if not (finite := np.isfinite(part[CODE]).all((1, 2))).all():
+                frame = first + int(finite.argmin())
+                raise UserError(
+                    f"The latent of {self.source.describe(frame, frame + 1)} is beyond what fp16 "
+                    "holds. Look for a spike in the readings there, and mend it or leave it out."
+                )
             part[ACTION] = frames[ACTION]
         return rows
 

@@ -9,6 +9,7 @@ import torch
 from dreamformer.data.latents import LatentCache
 from dreamformer.data.layout import labels_by_episode
 from dreamformer.data.rearranged import Rearranged
+from dreamformer.data.scaling import Normalised
 from dreamformer.evaluation.evaluate import evaluate
 from dreamformer.interfaces.algorithm import AgentSetup, Step
 from dreamformer.interfaces.data_source import DataSource
@@ -45,7 +46,7 @@ def diagnose_agent(
     """The run's own latent cache is left alone, since a trainer may be using it."""
     algorithm, rows = load_agent(run, device=str(device)), []
     with tempfile.TemporaryDirectory() as scratch:
-        data = _Labelled(data, subset, frames)
+        data = Normalised(_Labelled(data, subset, frames), run.trained("agent").scaling)
         if isinstance(setup := algorithm.setup, AgentSetup):
             data = LatentCache(data, run.recipe.tokenizer, "", Path(scratch))
             data.fill(setup.world_model.tokenizer, Processes(device))

@@ -11,10 +11,11 @@ from torch import Tensor
 
 from dreamformer import registry
 from dreamformer.data.layout import frames_at_once
+from dreamformer.data.scaling import Normalised, normalise
 from dreamformer.data.windows import Integers, Spans, read_windows
 from dreamformer.diagnostics.probes import Sample, Samples, latent_use, probe
 from dreamformer.dreaming.errors import psnr
-from dreamformer.dreaming.prediction import predict
+from dreamformer.dreaming.prediction import predict_normalised
 from dreamformer.interfaces.data_source import DataSource, Frames
 from dreamformer.interfaces.world_model import WorldModel
 from dreamformer.nn.noise import Noise
@@ -39,7 +40,9 @@ def diagnose_world_model(
     context = min(CONTEXT, recipe.wm.sequence_length - 1, longest - 1)
     horizon = min(HORIZON, longest - context)
     _, starts = episodes.draw(rng, max(2, frames // FRAMES_PER_CLIP), context + horizon)
-    clips = read_windows(data, starts, context + horizon, [*fields, ACTION])
+    clips = read_windows(
+        Normalised(data, model.scaling), starts, context + horizon, [*fields, ACTION]
+    )
     fitted = _samples(model, data, fields, "training", frames, rng)
     scored = _samples(model, data, fields, subset, frames // 4, rng)
     return WorldModelDiagnosis(
@@ -60,9 +63,9 @@ def _fidelity(
     for row in range(len(others)):
         clip = {name: values[[row]] for name, values in clips.items()}
         guesses["reconstruction"].append(_reconstruct(model, clip, trained, row))
-        guesses["dream"].append(predict(model, clip, context, row))
+        guesses["dream"].append(predict_normalised(model, clip, context, row))
         guesses["other_actions"].append(
-            predict(model, clip | {ACTION: others[[row]]}, context, row)
+            predict_normalised(model, clip | {ACTION: others[[row]]}, context, row)
         )
 
     def of(camera: str) -> ViewFidelity:
@@ -81,7 +84,7 @@ def _reconstruct(model: WorldModel[Any], clip: Frames, trained: int, seed: int) 
     pieces = []
     for start in range(0, clip[ACTION].shape[1], trained):
         piece = {name: values[:, start : start + trained] for name, values in clip.items()}
-        pieces.append(predict(model, piece, piece[ACTION].shape[1], seed))
+        pieces.append(predict_normalised(model, piece, piece[ACTION].shape[1], seed))
     return {name: np.concatenate([piece[name] for piece in pieces], axis=1) for name in pieces[0]}
 
 
@@ -107,7 +110,7 @@ def _samples(
 
 
 def _encode(model: WorldModel[Any], frames: Frames) -> Tensor:
-    device = next(model.parameters()).device
+    device, frames = next(model.parameters()).device, normalise(frames, model.scaling)
     code = model.tokenizer.encode({k: torch.from_numpy(v).to(device) for k, v in frames.items()})
     return code if code.is_floating_point() else model.tokenizer.sample(code, Noise(0, device)).z
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dreamformer.dreaming.prediction import Steering, predict
+from dreamformer.dreaming.prediction import Steering, predict_normalised
 from dreamformer.dreaming.settings import DreamSettings
 from dreamformer.interfaces.algorithm import AgentSetup
 from dreamformer.interfaces.data_source import Frames
@@ -45,7 +45,7 @@ class Dreamer:
         text = self.language.tokens(sentences, self.recipe.text_tokens) if self.language else None
         actor = self.agent and partial(self.agent.actor, sentences)
         steering = Steering(self.acted, text, self.outside, actor)
-        return predict(self.model, frames, context, seed, steering)
+        return predict_normalised(self.model, frames, context, seed, steering)
 
 
 def _outside(run: Run, box: tuple[int, int, int, int]) -> Tensor:

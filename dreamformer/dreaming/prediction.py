@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dreamformer.data.scaling import normalise
 from dreamformer.interfaces.data_source import Frames
 from dreamformer.interfaces.sequence_model import Act, SequenceModel, States
 from dreamformer.interfaces.tokenizer import Latent
@@ -30,7 +31,6 @@ class Steering:
 RECORDED = Steering()
 
 
-@torch.inference_mode()
 def predict(
     model: WorldModel[Any],
     frames: Frames,
@@ -38,7 +38,17 @@ def predict(
     seed: int = 0,
     steering: Steering = RECORDED,
 ) -> Frames:
-    """uint8 views (B, T, ..): the first `context` as the model sees them, then its dream."""
+    """uint8 views (B, T, ..): the first `context` as the model sees them, then its dream.
+
+    Actions and readings are in the robot's units.
+    """
+    return predict_normalised(model, normalise(frames, model.scaling), context, seed, steering)
+
+
+@torch.inference_mode()
+def predict_normalised(
+    model: WorldModel[Any], frames: Frames, context: int, seed: int, steering: Steering = RECORDED
+) -> Frames:
     noise = Noise(seed, next(model.parameters()).device)
     views = {name: torch.from_numpy(x).to(noise.generator.device) for name, x in frames.items()}
     actions = views.pop(ACTION)

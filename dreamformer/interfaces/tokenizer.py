@@ -18,6 +18,7 @@ class Latent:
 
     code: Tensor  # (B, T, N, width): the encoder's output, which the latent cache keeps
     z: Tensor  # (B, T, N, width): one draw from it
+    real: Tensor | None = None  # (B, T): false where a short episode is padded, standing still
 
 
 class Tokenizer(nn.Module, ABC):

@@ -17,9 +17,10 @@ class Prompt:
     has_action: Tensor  # (B, T)
     text: Tensor  # (B, T, m, text width): the sentence that each frame shows
     has_text: Tensor  # (B, T)
+    real: Tensor | None = None  # (B, T): false where a short episode is padded, standing still
 
     def at(self, frames: slice | Tensor) -> "Prompt":
-        return Prompt(**{name: values[:, frames] for name, values in vars(self).items()})
+        return Prompt(**{name: values[:, frames] for name, values in self._given().items()})
 
     def only(self, actions: Tensor | bool = False, text: Tensor | bool = False) -> "Prompt":
         """A tensor (B, 1) chooses for each clip."""
@@ -34,7 +35,10 @@ class Prompt:
 
     def beside(self, other: "Prompt") -> "Prompt":
         """One batch of both."""
-        return Prompt(**{k: torch.cat([v, getattr(other, k)]) for k, v in vars(self).items()})
+        return Prompt(**{k: torch.cat([v, getattr(other, k)]) for k, v in self._given().items()})
+
+    def _given(self) -> dict[str, Tensor]:
+        return {name: values for name, values in vars(self).items() if values is not None}
 
 
 class VideoModel(nn.Module, ABC):

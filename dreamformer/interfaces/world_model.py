@@ -10,16 +10,22 @@ from dreamformer.interfaces.tokenizer import Tokenizer
 from dreamformer.interfaces.video_decoder import VideoDecoder
 from dreamformer.interfaces.video_model import VideoModel
 from dreamformer.runtime.devices import lower_precision
+from dreamformer_schemas.scaling import Scaling
 
 Dynamics = TypeVar("Dynamics", bound=SequenceModel | VideoModel)
 
 
 class WorldModel(nn.Module, Generic[Dynamics]):
     def __init__(
-        self, tokenizer: Tokenizer, dynamics: Dynamics, decoder: VideoDecoder | None = None
+        self,
+        tokenizer: Tokenizer,
+        dynamics: Dynamics,
+        decoder: VideoDecoder | None = None,
+        scaling: Scaling | None = None,
     ) -> None:
         super().__init__()
         self.tokenizer, self.dynamics, self.decoder = tokenizer, dynamics, decoder
+        self.scaling = scaling  # from the robot's units to what these parts take
 
     def freeze(self, dtype: torch.dtype = torch.float32) -> Self:
         """Fix the weights, for use under autocast to `dtype`."""

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from dreamformer.nn.masks import masked_mean
 from dreamformer.nn.noise import Noise
 
 
@@ -39,7 +40,8 @@ def kl(log_q: Tensor, log_p: Tensor) -> Tensor:
     return (log_q.exp() * (log_q - log_p)).sum((-2, -1))
 
 
-def balanced_kl(log_q: Tensor, log_p: Tensor, balance: float) -> Tensor:
+def balanced_kl(log_q: Tensor, log_p: Tensor, balance: float, real: Tensor | None = None) -> Tensor:
     """The mean KL[q || p], a share `balance` of whose gradient moves p."""
-    to_p, to_q = kl(log_q.detach(), log_p).mean(), kl(log_q, log_p.detach()).mean()
+    to_p = masked_mean(kl(log_q.detach(), log_p), real)
+    to_q = masked_mean(kl(log_q, log_p.detach()), real)
     return balance * to_p + (1 - balance) * to_q

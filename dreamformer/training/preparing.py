@@ -10,6 +10,8 @@ import torch
 
 from dreamformer import registry
 from dreamformer.data.latents import LatentCache
+from dreamformer.data.ranges import fit_scaling
+from dreamformer.data.scaling import Normalised, normalised_spec
 from dreamformer.data.windows import Spans
 from dreamformer.interfaces.algorithm import AgentSetup, Algorithm, ModelFreeSetup
 from dreamformer.interfaces.data_source import DataSource
@@ -23,8 +25,10 @@ from dreamformer.training.loop import is_finished
 from dreamformer.training.memory import refuse_oversized
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec
+from dreamformer_schemas.parts import Readings
 from dreamformer_schemas.recipe import Recipe
 from dreamformer_schemas.run import DataRecord, StageManifest, StageName
+from dreamformer_schemas.scaling import Scaling
 
 log = logging.getLogger(__name__)
 
@@ -50,10 +54,21 @@ def _prepare_world_model(run: Run, source: DataSource, record: DataRecord) -> Pr
         trained_with = earlier.language_model if earlier and run.has_work("wm") else None
         language = load_language(recipe, trained_with).fingerprint()
     torch.manual_seed(recipe.wm.seed)
-    algorithm = registry.build(recipe.wm, recipe, record.spec)
+    scaling = _scaling(run, "wm", source, recipe.tokenizer.readings(record.spec))
+    source = Normalised(source, scaling)
+    algorithm = registry.build(recipe.wm, recipe, source.index.spec)
     lender = earlier and earlier.borrowed_from
-    manifest = _manifest(algorithm, data=record, language_model=language, borrowed_from=lender)
+    manifest = _manifest(
+        algorithm, data=record, language_model=language, borrowed_from=lender, scaling=scaling
+    )
     return algorithm, source, manifest, lambda: None
+
+
+def _scaling(run: Run, stage: StageName, source: DataSource, readings: Readings) -> Scaling | None:
+    """A stage with saved work keeps its own."""
+    if run.has_work(stage) and (earlier := run.stage(stage)):
+        return earlier.scaling
+    return fit_scaling(source, readings)
 
 
 def check_world_model(recipe: Recipe, spec: DataSpec) -> None:
@@ -68,12 +83,16 @@ def _prepare_model_free(
     run: Run, source: DataSource, record: DataRecord, processes: Processes
 ) -> Prepared:
     setup: AgentSetup | ModelFreeSetup
+    scaling = _scaling(run, "agent", source, {})
+    source = Normalised(source, scaling)
     if run.has_work("agent") and (earlier := run.stage("agent")):
         setup = agent_setup(run, run.recipe, earlier, processes.device)
     else:
-        setup = ModelFreeSetup(run.recipe, record.spec, registry.build(run.recipe.language))
+        setup = ModelFreeSetup(run.recipe, source.index.spec, registry.build(run.recipe.language))
     algorithm = _build_agent(setup)
-    manifest = _manifest(algorithm, data=record, language_model=setup.language.fingerprint())
+    manifest = _manifest(
+        algorithm, data=record, language_model=setup.language.fingerprint(), scaling=scaling
+    )
     return algorithm, source, manifest, lambda: None
 
 
@@ -94,7 +113,8 @@ def _prepare_agent(
         processes.on_main(lambda: _adopt_world_model(run))
         learnt_from = run.trained("wm").data
         world_model = load_world_model(run, device=str(device), weights=run.agent_world_model)
-        setup = AgentSetup(recipe, record.spec, world_model, registry.build(recipe.language))
+        spec = normalised_spec(record.spec, world_model.scaling)
+        setup = AgentSetup(recipe, spec, world_model, registry.build(recipe.language))
     assert isinstance(setup, AgentSetup)
     dtype = compute_dtype(recipe.agent.precision, device)
     setup.world_model.freeze(dtype)
@@ -104,6 +124,7 @@ def _prepare_agent(
     elif processes.is_main:
         log.info("The run's world model has changed; the agent keeps the one that it began in.")
     algorithm = _build_agent(setup)
+    source = Normalised(source, setup.world_model.scaling)
     cache = LatentCache(source, recipe.tokenizer, weights, run.path / "agent" / LATENTS)
 
     def encode() -> None:
@@ -115,6 +136,7 @@ def _prepare_agent(
         data=record,
         world_model=weights,
         world_model_data=learnt_from,
+        scaling=setup.world_model.scaling,
         language_model=setup.language.fingerprint(),
     )
     return algorithm, cache, manifest, encode

@@ -51,13 +51,13 @@ def train(
         config = run.recipe.wm if stage == "wm" else run.recipe.agent
         shards_of(config, processes)  # refuses a batch that does not divide, before any work
         with explaining_out_of_memory(config):
-            source, record = open_stage_data(run, stage, data, processes, workers)
-            algorithm, source, manifest, encode = prepare(run, stage, source, record, processes)
+            recorded, record = open_stage_data(run, stage, data, processes, workers)
+            algorithm, source, manifest, encode = prepare(run, stage, recorded, record, processes)
             check_windows(algorithm, source)
             loop = Loop(run, stage, Learner(algorithm, config, processes))
             with closing(loop.learner), closing(loop.loggers):
                 loop.resume()
-                processes.on_main(lambda: _record(run, stage, manifest, source))
+                processes.on_main(lambda: _record(run, stage, manifest, recorded))
                 processes.on_main(lambda: loop.loggers.open(run, stage))
                 loop.loggers.begin(read_metrics(run.metrics(stage)))
                 if not loop.finished:

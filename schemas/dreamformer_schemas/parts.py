@@ -19,7 +19,7 @@ from pydantic import (
     model_validator,
 )
 
-from dreamformer_schemas.base import Schema
+from dreamformer_schemas.base import Schema, UserError
 from dreamformer_schemas.comparison import ImportedScores, PublishedScore
 from dreamformer_schemas.cost import RolloutDesign
 from dreamformer_schemas.data import DataSpec, Size
@@ -30,6 +30,7 @@ Width = Annotated[int, Field(ge=1, le=65_536)]
 Depth = Annotated[int, Field(ge=1, le=256)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Quantities = dict[str, tuple[str, tuple[int, ...]]]  # name -> a vector field, and entries of it
+Readings = dict[str, tuple[NonNegativeInt, ...]]  # a vector field -> entries of it
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 ModelName = Annotated[
     str,
@@ -91,7 +92,11 @@ class TokenizerConfig(PartConfig):
 
     def fields(self, data: DataSpec) -> tuple[str, ...]:
         """What it encodes of a frame."""
-        return tuple(sorted(data.cameras))
+        return (*sorted(data.cameras), *self.readings(data))
+
+    def readings(self, data: DataSpec) -> Readings:
+        """The proprioception that it encodes. The run scales these fields to about [-1, 1]."""
+        return {}
 
     def views(self, data: DataSpec) -> dict[str, Size]:
         """The cameras among those fields."""
@@ -99,6 +104,34 @@ class TokenizerConfig(PartConfig):
 
     @abstractmethod
     def latent(self, data: DataSpec) -> LatentSpec: ...
+
+
+class SensingTokenizerConfig(TokenizerConfig):
+    proprioception: Readings | Literal["sensors"] = {}
+    """Vector fields, and the entries of each, that join the latent. `sensors` takes all of those
+    that the data's spec lists."""
+
+    def readings(self, data: DataSpec) -> Readings:
+        if self.proprioception == "sensors":
+            return {name: tuple(range(data.vectors[name])) for name in sorted(data.sensors or ())}
+        for field, entries in self.proprioception.items():
+            if max(entries, default=0) >= data.vectors.get(field, 0):
+                has = ", ".join(f"{name} ({width})" for name, width in data.vectors.items())
+                raise UserError(
+                    f"tokenizer.proprioception takes entries {list(entries)} of {field}, but the "
+                    f"data's vector fields are: {has or 'none'}. Name one of those, or add --set "
+                    "tokenizer.proprioception=sensors."
+                )
+            if data.sensors is not None and field not in data.sensors:
+                raise UserError(
+                    f"tokenizer.proprioception takes {field}, which the robot cannot sense. The "
+                    f"data's sensors are: {', '.join(data.sensors) or 'none'}."
+                )
+        return dict(sorted(self.proprioception.items()))
+
+    def sensed(self, data: DataSpec) -> int:
+        """How many values the readings are."""
+        return sum(map(len, self.readings(data).values()))
 
 
 class SequenceModelConfig(PartConfig):

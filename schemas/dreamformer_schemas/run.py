@@ -4,6 +4,7 @@ from typing import Literal
 
 from dreamformer_schemas.base import Schema
 from dreamformer_schemas.data import DataSpec, Origin
+from dreamformer_schemas.scaling import Scaling
 
 StageName = Literal["wm", "agent"]
 
@@ -54,6 +55,8 @@ class StageManifest(Schema):
     """A hash of the language model that the stage has learnt from."""
     borrowed_from: str | None = None
     """The run from which a world model was copied."""
+    scaling: Scaling | None = None
+    """None where the networks see the data's own values."""
     parameters: int
     versions: dict[str, str]
 

@@ -30,12 +30,15 @@ def indexes(draw):
 
 @given(indexes(), st.integers(1, 5), st.integers(0, 3), st.booleans(), st.integers(0, 3))
 def test_windows_are_exactly_those_that_lie_in_one_episode(index, length, context, labelled, trim):
+    def stop_of(span):
+        return min(span.stop, max(span.stop - trim * labelled, span.start + 2))
+
     labels, _ = Spans.of_labels(index, "training", trim)
     spans = labels if labelled else Spans.of_episodes(index, "training")
     allowed = [
         start
         for span in (index.labels if labelled else index.episodes)
-        for start in range(span.start, span.stop - trim * labelled - length + 1)
+        for start in range(span.start, stop_of(span) - length + 1)
         for episode in index.episodes
         if episode.subset == "training" and episode.start + context <= start < episode.stop
     ]

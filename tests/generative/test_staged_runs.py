@@ -107,7 +107,7 @@ def test_two_processes_have_the_losses_of_one(tmp_path, labelled_play):
 
 
 def test_each_frame_of_a_clip_has_its_own_labels_sentence(labelled_play, monkeypatch):
-    def places(data, starts, length, fields):
+    def places(data, starts, length, fields, lengths):
         return {"frame": starts[:, None] + np.arange(length)}
 
     monkeypatch.setattr(samplers, "read_windows", places)

@@ -5,7 +5,6 @@ from torch.testing import assert_close
 
 import toys
 from dreamformer import registry
-from dreamformer.data.windows import NoWindows
 from dreamformer.interfaces.algorithm import AgentSetup, Step
 from dreamformer.interfaces.policy import Goal
 from dreamformer.interfaces.tokenizer import Latent
@@ -71,10 +70,11 @@ def test_against_a_dreamt_expert_the_models_error_cancels(stage, monkeypatch, dr
     assert reward.item() == pytest.approx(1, abs=1e-5) if dreamt else reward < 0.9
 
 
-def test_a_trim_that_leaves_no_window_is_refused(stage):
-    assert stage("agent.label_trim=6")[1].labels.count(6) == 6  # one in each label of 12 frames
-    with pytest.raises(NoWindows, match="label_trim = 7"):
-        stage("agent.label_trim=7")
+@pytest.mark.parametrize(("trim", "length"), [(6, 6), (9, 3), (20, 2)])
+def test_a_label_shorter_than_the_shortest_window_is_one_window(stage, trim, length):
+    learner, sampler = stage(f"agent.label_trim={trim}", "agent.language_share=1")
+    (batch,) = learner.draw(sampler, 0)  # of labels of 12 frames
+    assert batch["length"].max() == length
 
 
 def test_a_short_window_is_padded_by_standing_still(stage):

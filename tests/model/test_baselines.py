@@ -15,9 +15,11 @@ from dreamformer.interfaces.policy import Goal
 from dreamformer.interfaces.tokenizer import Latent
 from dreamformer.nn.noise import Noise
 from dreamformer.recipes import load_recipe
+from dreamformer.runtime.devices import autocast
 from dreamformer.training.learner import Learner
 from dreamformer_plugins.cloning.hand_frame import to_hand, to_world
 from dreamformer_plugins.cloning.mixture import Mixture
+from dreamformer_plugins.cloning.rnn import RNN
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec, Label
 
@@ -159,3 +161,11 @@ def test_a_divided_batch_has_the_whole_ones_gradients(errands):
 def test_parts_that_do_not_fit_are_refused(recipe, change, message):
     with pytest.raises(UserError, match=message):
         load_recipe(f"tiny+{recipe}", [change]).check_agent(toys.SPEC)
+
+
+@pytest.mark.parametrize(("dtype", "cudnn"), [(torch.bfloat16, False), (torch.float32, True)])
+def test_under_bf16_an_rnn_is_kept_from_cudnn_and_its_fp16(monkeypatch, dtype, cudnn):
+    monkeypatch.setattr(torch.nn.RNN, "forward", lambda *_: torch.backends.cudnn.enabled)
+    with autocast(torch.device("cpu"), dtype):
+        assert RNN(2, 2)(torch.zeros(1, 1, 2)) is cudnn
+    assert torch.backends.cudnn.enabled

@@ -56,9 +56,7 @@ def demonstrations():
         episodes=[Episode(**span) for span in spans],
         labels=[Label(**span, text=text) for span, text in zip(spans, texts, strict=True)],
     )
-    return SimpleNamespace(
-        index=index, read=lambda a, b, _: {"code": code[a:b], "action": 0 * code[a:b, 0]}
-    )
+    return toys.InMemory(index, {"code": code, "action": 0 * code[:, 0]})
 
 
 @torch.no_grad()

@@ -3,7 +3,9 @@ import torch
 from torch.testing import assert_close
 
 import toys
+from dreamformer import registry
 from dreamformer.nn.noise import Noise
+from dreamformer.testing.stand_ins import noise_views
 from dreamformer_schemas.data import DataSpec
 
 
@@ -40,3 +42,14 @@ def test_the_world_models_bf16_gradient_points_the_way_of_its_fp32_one(tmp_path)
         gradients = toys.gradients(*toys.learner_and_sampler("wm", recipe, data, None))
         flat.append(torch.cat([gradient.flatten() for gradient in gradients.values()]))
     assert torch.cosine_similarity(*flat, dim=0) > 0.99 and not torch.equal(*flat)
+
+
+def test_a_large_camera_has_the_gradients_of_the_plain_layout():
+    spec, config = toys.SPEC.changed(cameras={"eye": (480, 640)}), toys.tiny().tokenizer
+    views, gradients = noise_views(spec, 4), []
+    for each in (config, config.plain()):
+        torch.manual_seed(0)
+        tokenizer = registry.build(each, spec)
+        tokenizer.encode(views)[..., 0].sum().backward()
+        gradients.append(tokenizer.encoders[0][0].weight.grad)
+    torch.testing.assert_close(*gradients, rtol=0.02, atol=0.02 * gradients[1].abs().max().item())

@@ -19,5 +19,5 @@ class Autoencoder(ViewsTokenizer):
         return Latent(code, noise.uniform(code.shape))
 
     def losses(self, views: Views, latent: Latent) -> Losses:
-        error = self.reconstruction(views, latent.z)
+        error = self.reconstruction(views, latent)
         return Losses(self.config.reconstruction_weight * error, {"reconstruction": error})

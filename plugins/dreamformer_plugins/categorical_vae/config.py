@@ -4,10 +4,15 @@ from pydantic import Field, NonNegativeFloat
 
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec, Size
-from dreamformer_schemas.parts import Depth, LatentSpec, TokenizerConfig, Width
+from dreamformer_schemas.parts import (
+    Depth,
+    LatentSpec,
+    SensingTokenizerConfig,
+    Width,
+)
 
 
-class ViewsConfig(TokenizerConfig):
+class ViewsConfig(SensingTokenizerConfig):
     adjustable = frozenset({"channels_last"})
 
     cameras: tuple[str, ...] = ()
@@ -28,13 +33,16 @@ class ViewsConfig(TokenizerConfig):
     """Batch statistics depend on how a batch is divided, and leak later frames into earlier."""
     reconstruction_weight: NonNegativeFloat = 0.05
     """beta_1, on the squared error in [-1, 1] summed over all the views."""
+    reading_weight: NonNegativeFloat = 100
+    """Not in the paper: with `proprioception`, a reading's error counts as that of so many values
+    of a picture."""
     channels_last: bool = True
 
     def plain(self) -> Self:
         return self.model_copy(update={"channels_last": False})
 
     def fields(self, data: DataSpec) -> tuple[str, ...]:
-        return data.some_cameras(self.cameras, "tokenizer.cameras")
+        return (*data.some_cameras(self.cameras, "tokenizer.cameras"), *self.readings(data))
 
     def sizes(self, data: DataSpec) -> dict[str, Size]:
         """At which each view is encoded."""

@@ -22,13 +22,17 @@ class Residual(nn.Module):
             nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False),
             norm(kind, outputs),
         )
+        self.stride = stride
         self.shortcut: nn.Module = nn.Identity()
         if stride != 1 or inputs != outputs:
-            projection = nn.Conv2d(inputs, outputs, 1, stride, bias=False)
+            projection = nn.Conv2d(inputs, outputs, 1, bias=False)
             self.shortcut = nn.Sequential(projection, norm(kind, outputs))
 
     def forward(self, maps: Tensor) -> Tensor:
-        return torch.relu_(self.branch(maps) + self.shortcut(maps))
+        # oneDNN's own strided 1x1 convolution corrupts memory in the backward pass of large
+        # channels-last maps, so the stride is taken first.
+        kept = maps[..., :: self.stride, :: self.stride]
+        return torch.relu_(self.branch(maps) + self.shortcut(kept))
 
 
 class ResNet(nn.Sequential):

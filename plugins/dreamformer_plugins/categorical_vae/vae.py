@@ -8,6 +8,7 @@ from torch import Tensor
 from dreamformer.interfaces.losses import Losses
 from dreamformer.interfaces.tokenizer import Latent, Views
 from dreamformer.nn import categorical
+from dreamformer.nn.masks import masked_mean
 from dreamformer.nn.noise import Noise
 from dreamformer_plugins.categorical_vae.config import CategoricalVAEConfig
 from dreamformer_plugins.categorical_vae.views import ViewsTokenizer
@@ -27,9 +28,10 @@ class CategoricalVAE(ViewsTokenizer):
         return Latent(code, categorical.sample(self._posterior(code), noise))
 
     def losses(self, views: Views, latent: Latent) -> Losses:
-        config, reconstruction = self.config, self.reconstruction(views, latent.z)
+        config, reconstruction = self.config, self.reconstruction(views, latent)
         largest = config.categories * log(config.classes)
-        entropy = categorical.entropy(self._posterior(latent.code)).mean() / largest  # Eq. 4, 5
+        entropies = categorical.entropy(self._posterior(latent.code))
+        entropy = masked_mean(entropies, latent.real) / largest  # Eq. 4, 5
         total = config.reconstruction_weight * reconstruction - config.entropy_weight * entropy
         return Losses(total, {"reconstruction": reconstruction, "entropy": entropy})
 

@@ -80,10 +80,10 @@ class CloningConfig(GoalsConfig):
                 )
         field, first = self.orientation
         posed = first + 3 <= data.vectors.get(field, 0)
-        moves = data.action_size >= 6 and min(data.binary_actions, default=6) >= 6
+        moves = [each.kind for each in data.dimensions[:6]] == ["increment"] * 6
         if self.local_policy and not (self.hand_camera in data.cameras and posed and moves):
             raise UserError(
                 f"A local policy needs the camera {self.hand_camera} (agent.hand_camera), three "
                 f"angles from entry {first} of {field} (agent.orientation), and actions that begin "
-                "with six motions. Name this data's, or add --set agent.local_policy=false."
+                "with six increments. Name this data's, or add --set agent.local_policy=false."
             )

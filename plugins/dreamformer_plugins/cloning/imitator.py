@@ -13,6 +13,7 @@ from dreamformer_plugins.cloning.hand_frame import to_hand, to_world
 from dreamformer_plugins.cloning.mixture import Mixture
 from dreamformer_plugins.cloning.perception import Perception
 from dreamformer_plugins.cloning.planners import PLANNERS
+from dreamformer_plugins.cloning.rnn import RNN
 from dreamformer_plugins.dream_imitation.goals import Goals
 from dreamformer_schemas.data import DataSpec
 
@@ -33,7 +34,7 @@ class Imitator(Goals):
         self.continuous = [i for i in range(spec.action_size) if i not in self.binary]
         seen = self.state_code.share if config.local_policy else config.state_code
         width, depth = config.actor.width, config.actor.depth
-        self.actor = nn.RNN(seen + self.condition_size, width, depth, "relu", batch_first=True)
+        self.actor = RNN(seen + self.condition_size, width, depth, "relu", batch_first=True)
         self.outputs = [len(self.continuous) * 3 * config.components, len(self.binary)]
         self.head = nn.Linear(width, sum(self.outputs))
 

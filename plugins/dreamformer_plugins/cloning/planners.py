@@ -10,6 +10,7 @@ from torch.nn.functional import softplus
 from dreamformer.nn.mlp import relu_mlp
 from dreamformer.nn.noise import Noise
 from dreamformer_plugins.cloning.config import CloningConfig
+from dreamformer_plugins.cloning.rnn import RNN
 from dreamformer_plugins.dream_imitation.plans import Planner, Plans
 
 LEAST_DEVIATION = 1e-4
@@ -23,7 +24,7 @@ class GaussianPlans(Planner):
         plan, code, self.size = config.plan, config.state_code, config.gaussian_plan
         hidden = [plan.proposer.width] * plan.proposer.depth
         self.proposer = relu_mlp(code + config.goal_size, *hidden, 2 * self.size)
-        self.reader = nn.RNN(
+        self.reader = RNN(
             code, plan.features // 2, plan.blocks, "relu", batch_first=True, bidirectional=True
         )
         self.recogniser = nn.Linear(plan.features, 2 * self.size)

@@ -80,7 +80,8 @@ class GoalsConfig(AgentAlgorithmConfig):
     horizon: int = Field(32, ge=2)
     """H: the frames of a window, and the states of a rollout from its first."""
     shortest_window: int = Field(20, ge=2)
-    """An expert window has between this many and H frames, and is padded to H."""
+    """An expert window has between this many and H frames, and is padded to H. A shorter label
+    is one window."""
     language_share: float = Field(0.5, gt=0, le=1)
     """The share of windows whose goal is a sentence; for the rest it is their last state."""
     label_trim: NonNegativeInt = 0
@@ -94,7 +95,8 @@ class GoalsConfig(AgentAlgorithmConfig):
     contrastive_weight: NonNegativeFloat = 3
     """alpha_2."""
     contrastive_starts: PositiveInt = 8
-    """The contrastive loss uses the windows that begin at a label's last so many positions."""
+    """The contrastive loss uses the windows that begin at a label's last so many positions. For a
+    label of more than 64 frames, the number grows in proportion."""
 
     @model_validator(mode="after")
     def _windows_fit(self) -> Self:

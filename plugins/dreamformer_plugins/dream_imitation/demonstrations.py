@@ -1,5 +1,6 @@
 """Batches of expert windows: first those whose goal is a sentence, then those with none."""
 
+import logging
 from collections.abc import Sequence
 from math import ceil
 
@@ -7,13 +8,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dreamformer.data.windows import NoWindows, Spans
+from dreamformer.data.windows import NoWindows, Spans, read_windows
 from dreamformer.interfaces.algorithm import Batch
-from dreamformer.interfaces.data_source import DataSource, Frames
+from dreamformer.interfaces.data_source import DataSource
 from dreamformer.interfaces.language_encoder import LanguageEncoder
+from dreamformer.nn.masks import masked_mean
 from dreamformer.nn.noise import Shard
 from dreamformer_plugins.dream_imitation.config import GoalsConfig
 from dreamformer_schemas.data import ACTION, Subset
+
+LONGEST_USUAL_LABEL = 64  # frames
+log = logging.getLogger(__name__)
 
 
 class Demonstrations:
@@ -37,22 +42,28 @@ class Demonstrations:
         short_context_share: float = 0,
     ) -> None:
         self.config, self.data, self.fields = config, data, fields
-        self.context, self.short_context_share = context, short_context_share
         self.episodes = Spans.of_episodes(data.index, subset)
-        trim = config.label_trim
-        self.labels, texts = Spans.of_labels(data.index, subset, trim)
+        self.labels, texts = Spans.of_labels(data.index, subset, config.label_trim)
         if not texts:
             raise NoWindows(
                 f"The {subset} data has no labels, and an agent needs sentences. `dreamformer data "
                 "info` shows what was found."
             )
-        if not self.labels.count(config.shortest_window, context):
-            before = f" with agent.context = {context} more before them" if context else ""
-            after = f", and agent.label_trim = {trim} to spare" if trim else ""
-            raise NoWindows(
-                f"No {subset} label has agent.shortest_window = {config.shortest_window} frames"
-                f"{before}{after}. Ask for fewer."
+        # Labels at the very start of short episodes leave room for less context.
+        fitting = (c for c in range(context, -1, -1) if self.labels.count(2, c))
+        if (longest := next(fitting, None)) is None:
+            raise NoWindows(f"No {subset} label has two frames, so none shows an action's effect.")
+        self.context, self.short_context_share = longest, short_context_share
+        if unusable := self.labels.unusable(0 if short_context_share else longest, 2):
+            log.warning(
+                "%d of the %d %s labels cannot be used: they have fewer than two frames after "
+                "their context.",
+                *(unusable, len(texts), subset),
             )
+        # A long label keeps the share of aligned windows that CALVIN's longest has.
+        windows = self.labels.stops - self.labels.starts - config.shortest_window + 1
+        usual = max(LONGEST_USUAL_LABEL - config.shortest_window + 1, config.contrastive_starts)
+        self.endings = config.contrastive_starts * np.maximum(1, windows / usual)
         sentences, self.sentence_of = np.unique(texts, return_inverse=True)
         tasks = {label.text: label.task or label.text for label in data.index.labels}
         self.meanings = np.unique([tasks[text] for text in sentences], return_inverse=True)[1]
@@ -64,40 +75,33 @@ class Demonstrations:
         if context and rng.random() < self.short_context_share:
             context = int(rng.integers(context))
         spoken = ceil(size * config.language_share)
-        labels, label_starts = self.labels.draw(rng, spoken, shortest, context)
-        episodes, play_starts = self.episodes.draw(rng, size - spoken, shortest, context)
+        labels, label_starts = self.labels.draw(rng, spoken, shortest, context, 2)
+        episodes, play_starts = self.episodes.draw(rng, size - spoken, shortest, context, 2)
         starts = np.concatenate([label_starts, play_starts])
         room = np.concatenate([self.labels.stops[labels], self.episodes.stops[episodes]]) - starts
-        lengths = rng.integers(shortest, np.minimum(room, config.horizon), endpoint=True)
+        least, most = np.minimum(room, shortest), np.minimum(room, config.horizon)
+        lengths = rng.integers(least, most, endpoint=True)
         has_sentence = np.arange(size) < spoken
         sentences = np.pad(self.sentence_of[labels], (0, size - spoken))
 
-        rows = zip(starts[shard.rows].tolist(), lengths[shard.rows].tolist(), strict=True)
-        windows = [self._padded(start, length, context) for start, length in rows]
-        arrays = {name: np.stack([window[name] for window in windows]) for name in windows[0]}
+        arrays = read_windows(
+            self.data,
+            starts[shard.rows] - context,
+            context + config.horizon,
+            (*self.fields, ACTION),
+            context + lengths[shard.rows],
+        )
+        arrays[ACTION] = arrays[ACTION][:, :-1]
         arrays["length"] = lengths[shard.rows]
         arrays["has_sentence"] = has_sentence[shard.rows]
-        aligned = has_sentence & (room - shortest < config.contrastive_starts)
+        aligned = np.pad(room[:spoken] - shortest < self.endings[labels], (0, size - spoken))
         arrays["aligned"] = aligned[shard.rows]
         arrays["sentence"] = self.embeddings[sentences[shard.rows]]
         arrays["meaning"] = self.meanings[sentences[shard.rows]]
         return {name: torch.from_numpy(values) for name, values in arrays.items()}
 
-    def _padded(self, start: int, length: int, context: int) -> Frames:
-        """After its last frame a window stands still: no motion, and the gripper as it was."""
-        frames = self.data.read(start - context, start + length, (*self.fields, ACTION))
-        frames[ACTION] = actions = frames[ACTION][:-1]
-        if missing := self.config.horizon - length:
-            binary = list(self.data.index.spec.binary_actions)
-            last = {name: frames[name][-1:] for name in self.fields}
-            last[ACTION] = np.zeros_like(actions[-1:])
-            last[ACTION][0, binary] = actions[-1, binary]
-            for name, values in last.items():
-                frames[name] = np.concatenate([frames[name], values.repeat(missing, axis=0)])
-        return frames
-
 
 def mean_of_real_steps(errors: Tensor, batch: Batch) -> Tensor:
     """The mean of (B, H - 1) values, one for each of a window's actions, without the padding."""
     real = torch.arange(errors.shape[1], device=errors.device) < batch["length"][:, None] - 1
-    return ((errors * real).sum(1) / real.sum(1)).mean()
+    return masked_mean(errors, real)

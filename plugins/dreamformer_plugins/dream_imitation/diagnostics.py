@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
+from dreamformer.data.scaling import standing_still
 from dreamformer.interfaces.algorithm import Batch
 from dreamformer.nn import categorical
 from dreamformer.nn.noise import Noise
@@ -33,7 +34,8 @@ def diagnose(stage: "ActorCritic", batch: Batch, noise: Noise) -> dict[str, Tens
         return mean_of_real_steps((ours - actions[:, context:]).abs().mean(-1), batch)
 
     recorded = actions[:, context:]
-    still = (recorded[:, :1] * agent.binary).expand_as(recorded)
+    held = standing_still(recorded[:, :1].cpu().numpy(), stage.setup.spec)
+    still = recorded.new_tensor(held).expand_as(recorded)
     rollouts = {
         "reward": stage.roll_out(observed, context, given(proposed), noise),
         "reward_of_expert_actions": stage.replay(observed, context, recorded, noise),

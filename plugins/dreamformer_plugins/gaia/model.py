@@ -6,6 +6,7 @@ from torch.nn.functional import cross_entropy, scaled_dot_product_attention
 
 from dreamformer.interfaces.losses import Losses
 from dreamformer.interfaces.video_model import Prompt, VideoModel
+from dreamformer.nn.masks import masked_mean
 from dreamformer.nn.noise import Noise
 from dreamformer.nn.tokens import draw, guide
 from dreamformer.nn.transformer import Block, attention
@@ -70,7 +71,8 @@ class GAIA(VideoModel):
             prompt = prompt.dropped(self.config.conditioning, noise)
         logits = self.logits(ids, prompt).flatten(0, 2)
         errors = cross_entropy(logits, ids.flatten(), reduction="none").view_as(ids)
-        return Losses(errors.mean(), {"dynamics": errors[:, 1:].mean()})
+        total, later = masked_mean(errors, prompt.real), masked_mean(errors[:, 1:], prompt.real)
+        return Losses(total, {"dynamics": later})
 
     @torch.no_grad()
     def generate(self, ids: Tensor, known: Tensor, prompt: Prompt, noise: Noise) -> Tensor:

@@ -1,10 +1,10 @@
 """The same backbone over a continuous latent, whose change it predicts. Not in the paper."""
 
-import torch
 from torch import Tensor
 
 from dreamformer.interfaces.losses import Losses
 from dreamformer.interfaces.tokenizer import Latent
+from dreamformer.nn.masks import masked_mean
 from dreamformer.nn.noise import Noise
 from dreamformer_plugins.gpt.backbone import Backbone
 
@@ -25,5 +25,5 @@ class ContinuousGPT(Backbone):
         code = latent.code.detach()
         change = self.prior(self.observe(Latent(code, code), actions).h[:, 1:])
         # Absolute errors, since a point jumps when its object comes into sight.
-        error = torch.nn.functional.l1_loss(change, code.diff(dim=1)) / STEP
+        error = masked_mean((change - code.diff(dim=1)).abs(), latent.real) / STEP
         return Losses(error, {"dynamics": error})

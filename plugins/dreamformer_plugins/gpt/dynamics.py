@@ -5,6 +5,7 @@ from torch import Tensor
 from dreamformer.interfaces.losses import Losses
 from dreamformer.interfaces.tokenizer import Latent
 from dreamformer.nn import categorical
+from dreamformer.nn.masks import masked_mean
 from dreamformer.nn.noise import Noise
 from dreamformer_plugins.gpt.backbone import Backbone
 from dreamformer_plugins.gpt.config import GPTConfig
@@ -30,12 +31,17 @@ class GPT(Backbone):
         return categorical.sample(prior, noise)
 
     def losses(self, latent: Latent, actions: Tensor, step: int) -> Losses:
+        free, real = self.config.free_nats, latent.real
         prior = self.prior(self.observe(latent, actions).h[:, 1:])
         posterior = latent.code[:, 1:].view_as(prior)
         kl = categorical.kl(posterior.detach(), prior)
-        dynamics = kl.clamp(min=self.config.free_nats).mean()  # Eq. 6a
+        dynamics = masked_mean(kl.clamp(min=free), real)  # Eq. 6a
         toward_prior = categorical.kl(posterior, prior.detach())
-        representation = toward_prior.clamp(min=self.config.free_nats).mean()  # Eq. 6b
+        representation = masked_mean(toward_prior.clamp(min=free), real)  # Eq. 6b
         beta_3, beta_4 = self.config.kl_weights(step)
-        terms = {"representation": representation, "dynamics": dynamics, "kl": kl.mean()}
+        terms = {
+            "representation": representation,
+            "dynamics": dynamics,
+            "kl": masked_mean(kl, real),
+        }
         return Losses(beta_3 * representation + beta_4 * dynamics, terms)

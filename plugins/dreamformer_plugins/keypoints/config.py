@@ -1,11 +1,11 @@
-from pydantic import Field, NonNegativeFloat, NonNegativeInt
+from pydantic import Field, NonNegativeFloat
 
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec
-from dreamformer_schemas.parts import LatentSpec, TokenizerConfig, Width
+from dreamformer_schemas.parts import LatentSpec, SensingTokenizerConfig, Width
 
 
-class KeypointsConfig(TokenizerConfig):
+class KeypointsConfig(SensingTokenizerConfig):
     """Each view as a few points, from which it is painted again. Not in the paper."""
 
     points: Width = 12
@@ -21,14 +21,9 @@ class KeypointsConfig(TokenizerConfig):
     """A pixel's error is divided by its colour's area in the frame, to this power."""
     slowness: NonNegativeFloat = 15
     """The weight of the points' movement between frames, beside the summed squared error."""
-    proprioception: dict[str, tuple[NonNegativeInt, ...]] = {}
-    """Vector fields, and the entries of each, that join the latent."""
     scenery: str = ""
     """A fixed camera, from whose mean colour the painter chooses its backdrop. The points then
     need not say which scene it is, and an agent cannot learn each scene by heart from them."""
-
-    def fields(self, data: DataSpec) -> tuple[str, ...]:
-        return (*sorted(data.cameras), *sorted(self.proprioception))
 
     def latent(self, data: DataSpec) -> LatentSpec:
         if not data.cameras:
@@ -39,20 +34,11 @@ class KeypointsConfig(TokenizerConfig):
                     f"tokenizer.patch = {self.patch} leaves {camera} ({size[0]}x{size[1]}) one "
                     "cell, in which a point cannot move. Lower it, or use larger frames."
                 )
-        for field, entries in self.proprioception.items():
-            if max(entries, default=0) >= data.vectors.get(field, 0):
-                has = ", ".join(f"{name} ({width})" for name, width in data.vectors.items())
-                raise UserError(
-                    f"tokenizer.proprioception takes entries {list(entries)} of {field}, but the "
-                    f"data's vector fields are: {has or 'none'}. Name one of those, or add --set "
-                    "'tokenizer.proprioception={}'."
-                )
         if self.scenery and self.scenery not in data.cameras:
             raise UserError(
                 f"tokenizer.scenery names the camera {self.scenery}, but the data's are: "
                 f"{', '.join(data.cameras)}. Name a fixed one, or add --set tokenizer.scenery=."
             )
-        sensed = sum(len(entries) for entries in self.proprioception.values())
         seen = len(data.cameras) * self.points * (2 + self.values)
         scenery = 3 if self.scenery else 0
-        return LatentSpec(tokens=1, width=seen + sensed + scenery, scenery=scenery)
+        return LatentSpec(tokens=1, width=seen + self.sensed(data) + scenery, scenery=scenery)

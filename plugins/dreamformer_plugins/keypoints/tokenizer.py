@@ -5,9 +5,11 @@ from torch import Tensor, nn
 
 from dreamformer.interfaces.losses import Losses
 from dreamformer.interfaces.tokenizer import Latent, Tokenizer, Views
+from dreamformer.nn.masks import masked_mean
 from dreamformer.nn.mlp import relu_mlp
 from dreamformer.nn.noise import Noise
 from dreamformer.nn.pixels import rarity_weights, to_signed
+from dreamformer.nn.readings import reading_columns
 from dreamformer_plugins.keypoints.config import KeypointsConfig
 from dreamformer_plugins.keypoints.view import BACKDROPS, View
 from dreamformer_schemas.data import DataSpec
@@ -23,7 +25,11 @@ class Keypoints(Tokenizer):
 
     def __init__(self, config: KeypointsConfig, data: DataSpec) -> None:
         super().__init__()
-        self.config, self.cameras = config, sorted(data.cameras)
+        self.config, self.cameras, self.readings = (
+            config,
+            sorted(data.cameras),
+            config.readings(data),
+        )
         self.views = [View(config, data.cameras[name]) for name in self.cameras]
         self.layers = nn.ModuleList(self.views)
         self.blend = relu_mlp(3, 32, BACKDROPS) if config.scenery else None
@@ -64,7 +70,7 @@ class Keypoints(Tokenizer):
             errors.append(((painted[name] - frames).square() * weights).sum())
             usual.append(view.usual_loss(frames))
         reconstruction = torch.stack(errors).sum() / len(latent.z)
-        movement = (latent.code.diff(dim=1) * self.spread).abs().sum(-1).mean()
+        movement = masked_mean((latent.code.diff(dim=1) * self.spread).abs().sum(-1), latent.real)
         terms = {"reconstruction": reconstruction, "movement": movement}
         return Losses(reconstruction + config.slowness * movement + torch.stack(usual).sum(), terms)
 
@@ -88,8 +94,7 @@ class Keypoints(Tokenizer):
             view.find(to_signed(views[name].flatten(0, 1))).view(*views[name].shape[:2], -1)
             for name, view in zip(self.cameras, self.views, strict=True)
         ]
-        entries = sorted(self.config.proprioception.items())
-        sensed = [views[name][..., i : i + 1] for name, kept in entries for i in kept]
+        sensed = reading_columns(views, self.readings)
         scenery = [_mean_colour(views[self.config.scenery])] if self.config.scenery else []
         return torch.cat([*seen, *sensed, *scenery], dim=-1)
 

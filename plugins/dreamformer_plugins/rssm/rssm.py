@@ -81,9 +81,11 @@ class RSSM(SequenceModel):
 
     def learn(self, latent: Latent, actions: Tensor, step: int) -> tuple[Latent, Losses]:
         states = self.observe(latent, actions)
-        kl = categorical.balanced_kl(states.memory, self.prior(states.h), self.config.kl_balance)
+        kl = categorical.balanced_kl(
+            states.memory, self.prior(states.h), self.config.kl_balance, latent.real
+        )
         losses = Losses(self.config.kl_weight * kl, {"kl": kl})
-        return Latent(latent.code, self.decodable(states)), losses
+        return Latent(latent.code, self.decodable(states), latent.real), losses
 
 
 def _activation(width: int) -> tuple[nn.Module, nn.Module]:

@@ -1,11 +1,13 @@
 """World-model learning (section IV-C)."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import torch
 
 from dreamformer.data.latents import CODE
+from dreamformer.data.windows import REAL
 from dreamformer.interfaces.algorithm import Algorithm, Batch, Phase, Sampler, Step
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.interfaces.losses import Losses
@@ -35,9 +37,9 @@ class WorldModelLearning(Algorithm):
         self.model = build_world_model(recipe, spec)
 
     def forward(self, batch: Batch, step: Step) -> Losses:
-        tokenizer, dynamics = self.model.tokenizer, self.model.dynamics
+        tokenizer, dynamics, real = self.model.tokenizer, self.model.dynamics, batch.get(REAL)
         if CODE in batch:
-            latent = tokenizer.sample(batch[CODE].float(), step.noise)
+            latent = replace(tokenizer.sample(batch[CODE].float(), step.noise), real=real)
             return dynamics.losses(latent, batch[ACTION][:, :-1], step.number)
         shift = self.config.shift if self.training else 0
         views = {name: batch[name] for name in self.fields}
@@ -45,7 +47,7 @@ class WorldModelLearning(Algorithm):
         seen = dict(views)
         if self.training and (reach := self.config.recolour):
             seen |= {name: recolour(views[name], reach, step.noise) for name in self.cameras}
-        latent = tokenizer.sample(tokenizer.encode(seen), step.noise)
+        latent = replace(tokenizer.sample(tokenizer.encode(seen), step.noise), real=real)
         if self.config.tokenizer_first:
             return tokenizer.losses(views, latent)
         latent, sequence = dynamics.learn(latent, batch[ACTION][:, :-1], step.number)

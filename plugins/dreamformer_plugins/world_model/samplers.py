@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 
 from dreamformer.data.latents import CODE
-from dreamformer.data.windows import Integers, NoWindows, Spans, read_windows
+from dreamformer.data.windows import REAL, Integers, NoWindows, Spans, read_windows
 from dreamformer.interfaces.algorithm import Batch, Sampler
 from dreamformer.interfaces.data_source import DataSource, Frames
 from dreamformer.nn.noise import Shard
@@ -23,8 +23,9 @@ def windows(
     episodes = _episodes(data, subset, length, "wm.sequence_length")
 
     def sample(rng: np.random.Generator, shard: Shard) -> Batch:
-        _, starts = episodes.draw(rng, size, length)
-        return _tensors(read_windows(data, starts[shard.rows], length, fields))
+        starts, lengths = (each[shard.rows] for each in episodes.cover(rng, size, length))
+        frames = read_windows(data, starts, length, fields, lengths)
+        return _tensors(frames | _real(episodes, lengths, length))
 
     return sample
 
@@ -54,8 +55,10 @@ def strided_clips(
     episodes = _episodes(data, subset, span, "the longest of decoder.frames at decoder.strides")
 
     def sample(rng: np.random.Generator, shard: Shard) -> Batch:
-        _, starts = episodes.draw(rng, size, span)
-        times = (starts[:, None] + rng.choice(strides, (size, 1)) * np.arange(length))[shard.rows]
+        starts, lengths = episodes.cover(rng, size, span)
+        steps = rng.choice(strides, (size, 1)) * np.arange(length)
+        # A short episode ends in a still of its last frame, which is as true to its tokens.
+        times = (starts[:, None] + np.minimum(steps, lengths[:, None] - 1))[shard.rows]
         frames = read_windows(data, times.flatten(), 1, fields)
         return _tensors({k: v.reshape(*times.shape, *v.shape[2:]) for k, v in frames.items()})
 
@@ -72,28 +75,37 @@ def prompted_clips(
 ) -> Sampler:
     """`sentences` has the tokens of each, then zeros for none; and the number of each frame's."""
     (tokens, numbers), episodes = sentences, _episodes(data, subset, length, "wm.sequence_length")
-    ranges = zip(episodes.starts, episodes.stops - length + 1, strict=True)
-    anywhere = np.concatenate([np.arange(start, stop) for start, stop in ranges])
-    labelled = anywhere[numbers[anywhere] != UNLABELLED]
-    pools = labelled if len(labelled) else anywhere, anywhere
+    anywhere, sizes = episodes.covering(length)
+    everywhere, labelled = np.arange(len(anywhere)), np.flatnonzero(numbers[anywhere] != UNLABELLED)
+    pools = labelled if len(labelled) else everywhere, everywhere
 
     def sample(rng: np.random.Generator, shard: Shard) -> Batch:
-        starts = np.where(rng.random(size) < labelled_share, *(rng.choice(p, size) for p in pools))
-        frames = read_windows(data, starts[shard.rows], length, [CODE, ACTION])
-        shown = numbers[starts[shard.rows, None] + np.arange(length)]
-        return _tensors(frames | {TEXT: tokens[shown], HAS_TEXT: shown != UNLABELLED})
+        chosen = np.where(rng.random(size) < labelled_share, *(rng.choice(p, size) for p in pools))
+        starts, lengths = anywhere[chosen[shard.rows]], sizes[chosen[shard.rows]]
+        frames = read_windows(data, starts, length, [CODE, ACTION], lengths)
+        shown = numbers[starts[:, None] + np.minimum(np.arange(length), lengths[:, None] - 1)]
+        frames |= {TEXT: tokens[shown], HAS_TEXT: shown != UNLABELLED}
+        return _tensors(frames | _real(episodes, lengths, length))
 
     return sample
 
 
 def _episodes(data: DataSource, subset: Subset, length: int, setting: str) -> Spans:
+    """Short episodes are padded. If all were, the last positions would never be trained."""
     episodes = Spans.of_episodes(data.index, subset)
-    if not episodes.count(length):
+    if not episodes.count(length if subset == "training" else 1):
         raise NoWindows(
             f"No {subset} episode has {setting} = {length} frames. Lower it, or use data with "
             "longer episodes."
         )
     return episodes
+
+
+def _real(episodes: Spans, lengths: Integers, length: int) -> Frames:
+    """Data that never needs padding has no mask, which is faster."""
+    if (episodes.stops - episodes.starts).min() >= length:
+        return {}
+    return {REAL: np.arange(length) < lengths[:, None]}
 
 
 def _tensors(frames: Frames) -> Batch:

@@ -9,7 +9,7 @@ from torch import nn
 
 from dreamformer import registry
 from dreamformer.data.latents import CODE
-from dreamformer.data.windows import Integers
+from dreamformer.data.windows import REAL, Integers
 from dreamformer.interfaces.algorithm import Algorithm, Batch, Phase, Sampler, Step
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.interfaces.losses import Losses
@@ -51,7 +51,7 @@ class StagedLearning(Algorithm):
             z = model.tokenizer.sample(batch[CODE], step.noise).z.detach()
             return model.decoder.losses(batch, z, step.noise)
         text, has_text = batch[samplers.TEXT].float(), batch[samplers.HAS_TEXT]
-        prompt = Prompt(batch[ACTION], torch.ones_like(has_text), text, has_text)
+        prompt = Prompt(batch[ACTION], torch.ones_like(has_text), text, has_text, batch.get(REAL))
         return model.dynamics.losses(batch[CODE][..., 0].long(), prompt, step.noise)
 
     def after_update(self, updates: int) -> None:

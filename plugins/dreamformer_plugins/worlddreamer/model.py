@@ -33,12 +33,14 @@ class WorldDreamer(VideoModel):
         return torch.where(kind < self.config.prefix_share, own & later, own[:, :1])
 
     def losses(self, ids: Tensor, prompt: Prompt, noise: Noise) -> Losses:
-        masked = self.masks(ids.shape, noise)
+        masked = scored = self.masks(ids.shape, noise)
+        if prompt.real is not None:  # padding is hidden, as are the frames past a dream's end
+            masked, scored = masked | ~prompt.real[..., None], masked & prompt.real[..., None]
         if self.training:
             prompt = prompt.dropped(self.config.conditioning, noise)
         logits = self.stpt(ids, masked, prompt).flatten(0, 2)
         errors = cross_entropy(logits, ids.flatten(), reduction="none").view_as(ids)
-        error = ((errors * masked).sum((1, 2)) / masked.sum((1, 2))).mean()
+        error = ((errors * scored).sum((1, 2)) / scored.sum((1, 2)).clamp(min=1)).mean()
         return Losses(error, {"dynamics": error})
 
     @torch.no_grad()

@@ -8,11 +8,13 @@ from typing import Any
 import torch
 
 from dreamformer import registry
+from dreamformer.data.scaling import normalised_spec
 from dreamformer.interfaces.algorithm import AgentAlgorithm, AgentSetup, ModelFreeSetup
 from dreamformer.interfaces.language_encoder import LanguageEncoder
 from dreamformer.interfaces.policy import Policy
 from dreamformer.interfaces.sequence_model import SequenceModel
 from dreamformer.interfaces.world_model import WorldModel
+from dreamformer.loading.robot_policy import RobotPolicy
 from dreamformer.recipes import override
 from dreamformer.run import Run
 from dreamformer.runtime.devices import pick_device
@@ -23,6 +25,7 @@ from dreamformer_schemas.data import DataSpec
 from dreamformer_schemas.parts import LatentSpec, SequenceModelConfig
 from dreamformer_schemas.recipe import Recipe
 from dreamformer_schemas.run import StageManifest
+from dreamformer_schemas.scaling import Scaling
 from dreamformer_schemas.video import VideoModelConfig
 
 log = logging.getLogger(__name__)
@@ -35,7 +38,9 @@ def build_dynamics(
     return registry.build(config, latent, action_size, frames, *text)
 
 
-def build_world_model(recipe: Recipe, spec: DataSpec) -> WorldModel[Any]:
+def build_world_model(
+    recipe: Recipe, spec: DataSpec, scaling: Scaling | None = None
+) -> WorldModel[Any]:
     """The parts that a recipe names, untrained."""
     latent, frames = recipe.tokenizer.latent(spec), recipe.wm.sequence_length
     cameras = recipe.tokenizer.views(spec)
@@ -45,14 +50,17 @@ def build_world_model(recipe: Recipe, spec: DataSpec) -> WorldModel[Any]:
             recipe.sequence_model, latent, spec.action_size, frames, recipe.language.width
         ),
         registry.build(recipe.decoder, latent, cameras) if recipe.decoder else None,
+        scaling,
     )
 
 
 def load_world_model(
-    run: Run, *, device: str = "auto", weights: Path | None = None
+    run: Run | Path | str, *, device: str = "auto", weights: Path | None = None
 ) -> WorldModel[Any]:
     """The run's world model, frozen, in fp32."""
-    model: WorldModel[Any] = build_world_model(run.recipe, run.trained("wm").data.spec)
+    run = _opened(run)
+    manifest = run.trained("wm")
+    model = build_world_model(run.recipe, manifest.data.spec, manifest.scaling)
     load_weights(model, weights or run.weights("wm"))
     if model.decoder and not model.decoder.has_learnt():
         log.warning("The video decoder's training has not begun, so the tokenizer paints.")
@@ -61,14 +69,20 @@ def load_world_model(
 
 
 def load_policy(
-    run: Run,
+    run: Run | Path | str,
     *,
     device: str = "auto",
     weights: Path | None = None,
     overrides: Sequence[str] = (),
 ) -> Policy[Any]:
-    """The run's agent, in the world model that it was trained in. It acts in fp32."""
-    return load_agent(run, device=device, weights=weights, overrides=overrides).policy()
+    """The run's agent, in the world model that it was trained in. It acts in fp32.
+
+    It takes and returns the robot's own units.
+    """
+    run = _opened(run)
+    policy = load_agent(run, device=device, weights=weights, overrides=overrides).policy()
+    manifest = run.trained("agent")
+    return RobotPolicy(policy, manifest.data.spec, manifest.scaling)
 
 
 def load_agent(
@@ -102,13 +116,18 @@ def agent_setup(
 ) -> AgentSetup | ModelFreeSetup:
     """What an agent was trained with. Refuses a world model or language model that has changed."""
     language = load_language(recipe, manifest.language_model)
+    spec = normalised_spec(manifest.data.spec, manifest.scaling)
     if recipe.agent.model_free:
-        return ModelFreeSetup(recipe, manifest.data.spec, language)
+        return ModelFreeSetup(recipe, spec, language)
     if digest(run.agent_world_model) != manifest.world_model:
         raise UserError(
             f"{run.agent_world_model} is not the world model that the agent was trained in. "
             "Restore it from a copy."
         )
-    world_model: WorldModel[SequenceModel] = build_world_model(recipe, manifest.data.spec)
+    world_model: WorldModel[SequenceModel] = build_world_model(recipe, spec, manifest.scaling)
     load_weights(world_model, run.agent_world_model)
-    return AgentSetup(recipe, manifest.data.spec, world_model.to(device).freeze(), language)
+    return AgentSetup(recipe, spec, world_model.to(device).freeze(), language)
+
+
+def _opened(run: Run | Path | str) -> Run:
+    return run if isinstance(run, Run) else Run.open(run)
