@@ -51,7 +51,7 @@ def cost(
 
 def _counted(costs: CostTable) -> list[RenderableType]:
     designs = table(
-        "Design", "Method", "Part", "Tokenizer", "Tokens/frame", "Passes/frame", "Cache"
+        "Design", "Method", "Part", "Tokenizer", "Tokens a frame", "Passes a frame", "Cache"
     )
     formulas = table(
         f"Table IV at H = {costs.horizon}",
@@ -84,7 +84,7 @@ def _measured(measured: MeasuredRollouts, sizes: str) -> Table:
     where = f"{measured.device}, {measured.threads} thread(s)"
     rows = table(
         f"Measured on {where}: {sizes}, batch {measured.size.batch}",
-        *("Model", "Tokens/frame", "Parameters", "Frames a second", "Peak MB"),
+        *("Model", "Tokens a frame", "Parameters", "Frames a second", "Peak MB"),
     )
     for row in measured.rows:
         figures = row.tokens_per_frame, row.parameters, row.frames_per_second, row.peak_mb

@@ -11,6 +11,7 @@ from uuid import uuid4
 
 from pydantic import BaseModel
 
+from dreamformer.runtime.disks import writing
 from dreamformer_schemas.base import UserError
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -21,10 +22,11 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` once the block has written it without error."""
     scratch = path.with_name(f".{uuid4().hex[:12]}.partial.{path.name}")
     try:
-        yield scratch
-        with scratch.open("rb") as file:
-            os.fsync(file.fileno())
-        scratch.replace(path)
+        with writing(path):
+            yield scratch
+            with scratch.open("rb") as file:
+                os.fsync(file.fileno())
+            scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -43,7 +45,7 @@ def write_json(path: Path, model: BaseModel) -> None:
 def read_json(path: Path, model: type[Model]) -> Model:
     try:
         return parse_versioned(path.read_bytes(), model, path)
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, RecursionError) as error:
         raise UserError(f"{path} is damaged; restore it from a copy. {error}") from error
 
 
