@@ -1,52 +1,63 @@
 """Pretrained models, from a folder or from Hugging Face."""
 
+import json
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import hf_hub_download, list_repo_files, snapshot_download
+from huggingface_hub import constants, get_cached_repo_tree, snapshot_download
+from huggingface_hub.errors import CachedRepoTreeNotFoundError, IncompleteSnapshotError
 
+from dreamformer.runtime.disks import FullDisk, writing
 from dreamformer_schemas.base import UserError
 
-# No pickles, and no exports. The weights come last, so that having them means having all.
-SUFFIXES = (".json", ".txt", ".model", ".safetensors")
+PATTERNS = ["*.json", "*.txt", "*.model", "*.safetensors"]  # no pickles, and no exports
+VOCABULARIES = ("tokenizer.json", "vocab.*", "*.model")
 
 log = logging.getLogger(__name__)
 
 
-def locate(model: str, download: bool = True) -> Path:
-    """The folder that holds `model`. A cached copy is used without asking the network."""
+def locate(model: str, download: bool = True, needs: Sequence[str] = ()) -> Path:
+    """The folder that holds `model`. A whole copy in the cache is used without asking the network.
+
+    `needs` are patterns for further files, without which the caller would load it wrongly.
+    """
     folder = Path(model).expanduser()
     if folder.is_dir():
         return folder
-    with suppress(OSError, ValueError):
-        folder = _cached(model)
-        if any(folder.glob("*.safetensors")):
-            return folder
-    problem = "is neither a folder nor in the Hugging Face cache"
+    cached, missing = _cached(model, needs)
+    if cached and not missing:
+        return cached
+    failure = ""
     if download:
         log.info("Downloading %s", model)
         try:
-            # By name, as transformers does: not every mirror lists the files of a commit.
-            names = list_repo_files(model)
-            for name in (name for suffix in SUFFIXES for name in names if name.endswith(suffix)):
-                hf_hub_download(model, name)
-            return _cached(model)
+            with writing(f"the Hugging Face cache, {constants.HF_HUB_CACHE}, which HF_HOME moves"):
+                # The commit that is there is completed: a run may have trained with its weights.
+                commit = cached.name if cached else None
+                snapshot_download(model, revision=commit, allow_patterns=PATTERNS)
+        except FullDisk:
+            raise
         except Exception as error:  # the hub client raises its transport's errors as they are
-            problem += f", and could not be downloaded ({type(error).__name__})"
+            failure = f" ({type(error).__name__})"
+        cached, missing = _cached(model, needs)  # offline, the client returns whatever is there
+        if cached and not missing:
+            return cached
+        failure = f", and could not be downloaded{failure}"
+    problem = f"lacks {missing}" if cached else "is neither a folder nor"
     raise UserError(
-        f"The pretrained model {model} {problem}. On a machine with a network, run `dreamformer "
-        "doctor --download` with your --recipe, and share its Hugging Face cache (HF_HOME); or run "
-        f"`hf download {model} --local-dir DIR` and name that folder in the model's setting, as "
-        "in `--set language.model=DIR`."
+        f"The pretrained model {model} {problem} in the Hugging Face cache{failure}. On a machine "
+        "with a network, run `dreamformer doctor --download` with your --recipe, and share its "
+        f"Hugging Face cache (HF_HOME); or run `hf download {model} --local-dir DIR` and name that "
+        "folder in the model's setting, as in `--set language.model=DIR`."
     )
 
 
 def load_transformer(kind: str, model: str, setting: str) -> Any:
     """A class of `transformers`, by name, from the model that `setting` names. It is frozen."""
     import transformers
-    from torch import nn
 
     folder = locate(model)
     transformers.logging.disable_progress_bar()
@@ -55,12 +66,37 @@ def load_transformer(kind: str, model: str, setting: str) -> Any:
         found = transformers.AutoConfig.from_pretrained(folder)
         if not isinstance(found, getattr(loader, "config_class", object)):
             raise ValueError(f"it is a {found.model_type} model")  # it would get random weights
-        loaded = loader.from_pretrained(folder)
+        if kind.endswith(("Tokenizer", "Processor")):
+            return loader.from_pretrained(folder)
+        loaded, report = loader.from_pretrained(folder, output_loading_info=True)
+        if report["missing_keys"]:  # these would be random too
+            raise ValueError(f"it has no weights for {min(report['missing_keys'])}")
     except Exception as error:  # each file of a model has a loader with errors of its own
         raise UserError(f"{setting}: {folder} does not load as a {kind} ({error}).") from error
-    return loaded.requires_grad_(False) if isinstance(loaded, nn.Module) else loaded
+    return loaded.requires_grad_(False)
 
 
-def _cached(model: str) -> Path:
-    patterns = [f"*{suffix}" for suffix in SUFFIXES]
-    return Path(snapshot_download(model, allow_patterns=patterns, local_files_only=True))
+def _cached(model: str, needs: Sequence[str]) -> tuple[Path | None, str]:
+    """The cache's copy, and what it lacks. Other programs fetch only the files that they use."""
+    try:
+        folder = Path(snapshot_download(model, allow_patterns=PATTERNS, local_files_only=True))
+    except IncompleteSnapshotError as error:
+        return Path(error.snapshot_path), "some of its files"
+    except (OSError, ValueError):
+        return None, ""
+    with suppress(CachedRepoTreeNotFoundError):
+        get_cached_repo_tree(model)
+        return folder, ""  # the client has checked it against this list of the model's files
+    wanted = ["config.json", "*.safetensors", *needs]
+    if _reads_text(folder):
+        if not any(any(folder.glob(pattern)) for pattern in VOCABULARIES):
+            return folder, "its vocabulary"
+        wanted.append("tokenizer_config.json")
+    return folder, ", ".join(pattern for pattern in wanted if not any(folder.glob(pattern)))
+
+
+def _reads_text(folder: Path) -> bool:
+    try:
+        return "vocab_size" in json.loads((folder / "config.json").read_bytes())
+    except (OSError, ValueError):
+        return False

@@ -8,6 +8,7 @@ from dreamformer.testing.registration import check_config
 from dreamformer_schemas.parts import LanguageConfig
 
 SENTENCES = ("open it", "push the red block a little to the left")
+ALIKE_BUT_FOR_WORDS = ("push the red block", "lift the blue drawer")
 
 
 def check_language(config: LanguageConfig) -> None:
@@ -18,6 +19,8 @@ def check_language(config: LanguageConfig) -> None:
     plain = embedded.dtype == torch.float32 and embedded.is_cpu and not embedded.requires_grad
     require(plain, "embeddings must be fp32, on the CPU, and without gradients")
     require(not embedded[0].equal(embedded[1]), "two sentences must differ")
+    first, second = encoder.embed(ALIKE_BUT_FOR_WORDS)
+    require(not first.allclose(second, atol=1e-5), "sentences of as many words must differ")
     with torch.autocast("cpu"):
         alone = encoder.embed(SENTENCES[:1])
     require_alike(alone, embedded[:1], "an embedding must not depend on its batch, or on autocast")

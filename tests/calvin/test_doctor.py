@@ -15,21 +15,17 @@ def by_name(checks):
 
 @pytest.fixture
 def hub(monkeypatch, tmp_path):
-    """A hub with an empty cache. It lists the files that were asked of the network."""
+    """A hub with an empty cache. It lists the models that were asked of the network."""
     fetched = []
 
-    def snapshot_download(model, *, local_files_only, **_):
-        assert local_files_only
+    def snapshot_download(model, *, local_files_only=False, **_):
+        if not local_files_only:
+            fetched.append(model)
         if not fetched:
             raise FileNotFoundError(model)
         return tmp_path
 
-    files = ["model.safetensors", "pytorch_model.bin", "vocab.txt"]
-    monkeypatch.setattr("dreamformer.runtime.pretrained.list_repo_files", lambda _: files)
-    monkeypatch.setattr(
-        "dreamformer.runtime.pretrained.hf_hub_download", lambda *at: fetched.append(at)
-    )
-
+    monkeypatch.setattr("dreamformer.runtime.pretrained.get_cached_repo_tree", lambda _: [])
     monkeypatch.setattr("dreamformer.runtime.pretrained.snapshot_download", snapshot_download)
     return fetched
 
@@ -63,7 +59,7 @@ def test_models_are_fetched_only_when_asked(hub, monkeypatch):
     assert hub == []
     assert [check.kind for check in without.checks if not check.ok] == ["model"]
     assert all(check.ok for check in doctor.check_up(recipe, download=True).checks)
-    assert hub == [(recipe.language.model, name) for name in ("vocab.txt", "model.safetensors")]
+    assert hub == [recipe.language.model]
 
 
 def test_a_failed_download_fails_the_command():

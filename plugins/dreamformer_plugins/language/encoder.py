@@ -8,20 +8,27 @@ import torch
 from sentence_transformers import SentenceTransformer
 from torch import Tensor
 from tqdm.autonotebook import tqdm
+from transformers import PreTrainedTokenizerBase
 from transformers.utils.logging import disable_progress_bar
 
 from dreamformer.interfaces.language_encoder import LanguageEncoder
 from dreamformer.runtime.pretrained import locate
+from dreamformer_plugins.language.checks import check_encoder, check_sentences
 from dreamformer_plugins.language.config import SentenceTransformerConfig
 from dreamformer_plugins.language.fingerprint import fingerprint
 from dreamformer_schemas.base import UserError
+
+# Without these, the library pools and truncates by its own defaults, and not as the model does.
+NEEDS = ("modules.json", "sentence_bert_config.json", "*_Pooling/config.json")
 
 
 class SentenceEncoder(LanguageEncoder):
     def __init__(self, config: SentenceTransformerConfig) -> None:
         disable_progress_bar()
         tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed worker leaks
-        folder = locate(config.model)
+        self.name, folder = config.model, locate(config.model, needs=NEEDS)
+        if not (folder / NEEDS[0]).exists() and any(any(folder.glob(each)) for each in NEEDS):
+            raise UserError(f"language.model: {folder} lacks {NEEDS[0]}. Copy all of its files.")
         try:
             self.model = SentenceTransformer(str(folder), device="cpu", local_files_only=True)
         except Exception as error:  # each file of a model has a loader with errors of its own
@@ -29,15 +36,14 @@ class SentenceEncoder(LanguageEncoder):
                 f"language.model: {folder} is not a sentence-transformers model ({error})."
             ) from error
         self._remembered = lru_cache(256)(self._encode)  # an evaluation repeats a few sentences
-        if (width := self.embed(["."]).shape[1]) != config.width:
-            raise UserError(
-                f"{config.model} gives embeddings of width {width}. Set language.width = {width}."
-            )
+        check_encoder(self, config)
 
     def embed(self, sentences: Sequence[str]) -> Tensor:
         return self._remembered(tuple(sentences)).clone()
 
     def _encode(self, sentences: tuple[str, ...]) -> Tensor:
+        if isinstance(tokenizer := self.model.tokenizer, PreTrainedTokenizerBase):
+            check_sentences(sentences, tokenizer, self.model.max_seq_length, self.name)
         with torch.autocast("cpu", enabled=False):
             return torch.from_numpy(self.model.encode(list(sentences), show_progress_bar=False))
 

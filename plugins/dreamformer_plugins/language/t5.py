@@ -8,9 +8,9 @@ from torch.nn.functional import adaptive_avg_pool1d, pad
 
 from dreamformer.interfaces.language_encoder import LanguageEncoder
 from dreamformer.runtime.pretrained import load_transformer
+from dreamformer_plugins.language.checks import check_encoder, check_sentences
 from dreamformer_plugins.language.config import T5Config
 from dreamformer_plugins.language.fingerprint import fingerprint
-from dreamformer_schemas.base import UserError
 
 LONGEST = 512  # pieces, as T5 was trained
 BATCH = 64
@@ -20,10 +20,7 @@ class T5Encoder(LanguageEncoder):
     def __init__(self, config: T5Config) -> None:
         self.model = load_transformer("T5EncoderModel", config.model, "language.model")
         self.tokenizer = load_transformer("AutoTokenizer", config.model, "language.model")
-        if (width := self.model.config.d_model) != config.width:
-            raise UserError(
-                f"{config.model} gives embeddings of width {width}. Set language.width = {width}."
-            )
+        check_encoder(self, config)
 
     def embed(self, sentences: Sequence[str]) -> Tensor:
         return self.tokens(sentences, 1)[:, 0]
@@ -37,13 +34,9 @@ class T5Encoder(LanguageEncoder):
 
     @torch.no_grad()
     def _encode(self, sentences: Sequence[str]) -> list[Tensor]:
+        check_sentences(sentences, self.tokenizer, LONGEST, "T5")
         pieces = self.tokenizer(list(sentences), padding=True, return_tensors="pt", verbose=False)
         lengths = pieces.attention_mask.sum(1)
-        if lengths.max() > LONGEST:
-            raise UserError(
-                f"The sentence that begins {sentences[lengths.argmax()][:40]!r} has "
-                f"{lengths.max()} word pieces, and T5 reads up to {LONGEST}. Shorten it."
-            )
         with torch.autocast("cpu", enabled=False):
             vectors = self.model(pieces.input_ids, pieces.attention_mask).last_hidden_state
         return [row[:length] for row, length in zip(vectors, lengths, strict=True)]
