@@ -1,15 +1,15 @@
 """Recipes as checked settings, with `--set` on top."""
 
 import json
-import tomllib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from dreamformer.recipes.files import Table, merge, read_recipe
+from dreamformer.recipes.files import merge, read_recipe
+from dreamformer.recipes.toml import Table, parse_toml, shallow
 from dreamformer.registry import installed
 from dreamformer.runtime.differences import leaves
 from dreamformer.runtime.spelling import suggest
@@ -43,24 +43,43 @@ def logger_configs(recipe: Recipe) -> list[LoggerConfig]:
     ]
 
 
-def _parse(assignment: str) -> Table:
+def _parse(assignment: str) -> tuple[list[str], Any]:
     key, equals, text = (part.strip() for part in assignment.partition("="))
     if not (key and equals):
         raise UserError(f"--set {assignment}: write key.path=value, as in wm.batch_size=8.")
-    value: Any
+    path, source = key.split("."), f"--set {key[:40]}"
     try:
-        value = tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
+        (value,) = parse_toml(f"value = {text}", source).values()
+    except ValueError:
         value = text  # a bare word or a path
-    for name in reversed(key.split(".")):
+    shallow(_nested(path, value), source)
+    return path, value
+
+
+def _nested(path: Sequence[str], value: Any) -> Table:
+    for name in reversed(path):
         value = {name: value}
     return dict(value)
 
 
+def _is_mapping(table: Table, path: Sequence[str]) -> bool:
+    """Whether this is one setting whose keys the user chooses, and not a group of settings."""
+    section, *names = path
+    if section not in SECTIONS or not isinstance(table.get(section), dict):
+        return False
+    kinds = [_model(section, table[section])]
+    for name in names:
+        fields = [k.model_fields[name] for k in kinds if name in getattr(k, "model_fields", ())]
+        kinds = [kind for f in fields for kind in (f.annotation, *get_args(f.annotation))]
+    return any(get_origin(kind) is dict for kind in kinds)
+
+
 def _resolve(table: Table, overrides: Sequence[str]) -> Recipe:
     # Names first, so that a part's settings are kept wherever they stand among the overrides.
-    for change in sorted(overrides, key=lambda text: not text.partition("=")[0].endswith(".name")):
-        table = merge(table, _parse(change))
+    for path, value in sorted(map(_parse, overrides), key=lambda change: change[0][-1] != "name"):
+        if isinstance(value, dict) and path[1:] and _is_mapping(table, path):
+            table = merge(table, _nested(path, {}))
+        table = merge(table, _nested(path, value))
     for key in sorted(table.keys() - Recipe.model_fields):
         homes = [
             f"{s}.{key}" for s in SECTIONS if isinstance(table.get(s), dict) and key in table[s]
@@ -79,18 +98,22 @@ def _resolve(table: Table, overrides: Sequence[str]) -> Recipe:
 
 
 def _section(key: str, settings: Any) -> Any:
-    model = SECTIONS[key]
     if key == "decoder" and settings in ({}, None):
         return None
     if not isinstance(settings, dict):
         raise UserError(f"{key} is a section, not a value. Name one of its settings: {key}.KEY.")
-    if issubclass(model, PartConfig):
-        if "name" not in settings:
-            raise UserError(f'The recipe gives no {key}.name. Add it, or add extends = "paper".')
-        model = installed().part(model.kind, str(settings["name"])).config
-    elif key == "collect" and not settings:
+    if key == "collect" and not settings:
         raise UserError('The recipe has no [collect] section. Add it, or add extends = "paper".')
-    return _checked(key, model, settings)
+    return _checked(key, _model(key, settings), settings)
+
+
+def _model(key: str, settings: Table) -> Any:
+    model = SECTIONS[key]
+    if not issubclass(model, PartConfig):
+        return model
+    if "name" not in settings:
+        raise UserError(f'The recipe gives no {key}.name. Add it, or add extends = "paper".')
+    return installed().part(model.kind, str(settings["name"])).config
 
 
 def _checked(key: str, model: Any, settings: Table) -> Any:

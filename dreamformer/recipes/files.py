@@ -1,10 +1,9 @@
 """From a recipe's name or file to one table of settings."""
 
-import tomllib
 from functools import reduce
 from pathlib import Path
-from typing import Any
 
+from dreamformer.recipes.toml import DEEPEST, Table, parse_toml
 from dreamformer.registry import installed
 from dreamformer.runtime.spelling import suggest
 from dreamformer_schemas.base import UserError
@@ -14,7 +13,6 @@ MAX_BYTES = 1_000_000
 SIZES = ("paper", "small", "tiny")
 OPTIONAL = {"decoder", "loggers"}  # the sections that an empty table removes
 
-Table = dict[str, Any]
 Layers = dict[Path, Table]  # each file's own settings, in the order in which they apply
 
 
@@ -42,6 +40,8 @@ def merge(base: Table, changes: Table) -> Table:
 
 
 def _layers(names: str, beside: Path, extended_by: tuple[Path, ...]) -> Layers:
+    if len(extended_by) > DEEPEST:
+        raise UserError(f"{extended_by[0]} extends a chain of over {DEEPEST} recipes. Merge some.")
     layers: Layers = {}
     for name in [names] if (beside / Path(names).expanduser()).is_file() else names.split("+"):
         path = _find(name.strip(), beside)
@@ -72,10 +72,10 @@ def _read(path: Path) -> Table:
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is too large to be a recipe (the limit is 1 MB).")
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        table = parse_toml(path.read_text(encoding="utf-8-sig"), f"The recipe {path}")
     except UnicodeDecodeError:
         raise UserError(f"The recipe {path} is not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
+    except ValueError as error:
         raise UserError(f"The recipe {path} is not valid TOML: {error}") from None
     at = table.get("at", {})
     sound = isinstance(at, dict) and all(isinstance(each, dict) for each in at.values())

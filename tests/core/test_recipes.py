@@ -95,6 +95,49 @@ def test_overrides_take_toml_values_and_bare_words():
     )
 
 
+def test_an_override_replaces_a_table_of_names_and_merges_a_table_of_settings():
+    quick = load_recipe("quickstart")
+    replaced = override(quick, ["tokenizer.proprioception={joints=[0,1]}"])
+    assert replaced.tokenizer.proprioception == {"joints": (0, 1)}
+    added = override(quick, ["tokenizer.proprioception.joints=[0,1]"])
+    assert added.tokenizer.proprioception == quick.tokenizer.proprioception | {"joints": (0, 1)}
+    assert override(TINY, ["collect.cameras={top=[8,8]}"]).collect.cameras == {"top": (8, 8)}
+    merged = override(TINY, ["agent.actor={depth=3}", "wm={batch_size=6}"])
+    assert changed(merged) == {"agent.actor.depth": (2, 3), "wm.batch_size": (4, 6)}
+    assert override(TINY, ["loggers.a.x=1", "loggers={b={}}"]).loggers.keys() == {"a", "b"}
+
+
+def test_a_parts_settings_are_kept_wherever_its_name_stands():
+    changes = ["tokenizer.proprioception={joints=[0]}", "tokenizer.name = keypoints"]
+    assert override(TINY, changes).tokenizer.proprioception == {"joints": (0,)}
+
+
+@pytest.mark.parametrize("depth", [40, 400, 100_000])
+@pytest.mark.parametrize(
+    "nest",
+    [
+        lambda n: "wm.seed=" + "[" * n + "]" * n,
+        lambda n: "wm.seed=" + "{a=" * n + "1" + "}" * n,
+        lambda n: "wm" + ".a" * n + "=1",
+        lambda n: "wm.seed={a" + '."b"' * n + "=1}",
+    ],
+    ids=["arrays", "tables", "dotted key", "quoted key"],
+)
+def test_deep_nesting_is_refused_in_a_file_and_in_an_override(tmp_path, nest, depth):
+    (tmp_path / "deep.toml").write_text(f'extends = "tiny"\n{nest(depth)}')
+    with pytest.raises(UserError, match=r"deep\.toml nests .* more than 32 deep"):
+        load_recipe(tmp_path / "deep.toml")
+    with pytest.raises(UserError, match=r"--set wm.* more than 32 deep"):
+        override(TINY, [nest(depth)])
+
+
+def test_an_endless_chain_of_files_is_refused(tmp_path):
+    for number in range(40):
+        (tmp_path / f"{number}.toml").write_text(f'extends = "{number + 1}.toml"')
+    with pytest.raises(UserError, match="chain of over 32 recipes"):
+        load_recipe(tmp_path / "0.toml")
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
