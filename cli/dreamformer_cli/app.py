@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
+from dreamformer.runtime.disks import writing
 from dreamformer.runtime.progress import console
-from dreamformer.runtime.signals import EXIT_RESUMABLE, Stopped, on_stop_signal
+from dreamformer.runtime.signals import EXIT_RESUMABLE, Stopped, on_stop_signal, raise_stopped
 from dreamformer_cli import (
     bench,
     cost,
@@ -64,10 +65,6 @@ class _Notices(logging.Handler):
         console.print(record.getMessage(), style="yellow" if record.levelno > logging.INFO else "")
 
 
-def _stop() -> None:
-    raise Stopped
-
-
 def main() -> None:
     for package in ("dreamformer", "dreamformer_plugins"):
         logger = logging.getLogger(package)
@@ -76,7 +73,7 @@ def main() -> None:
         logger.propagate = False
     reserve_stdout()
     try:
-        with on_stop_signal(_stop):
+        with on_stop_signal(raise_stopped), writing("this command's files"):
             app(prog_name="dreamformer")
     except Stopped as stopped:
         console.print(f"Stopped. {stopped} Run the same command to carry on.".replace("  ", " "))

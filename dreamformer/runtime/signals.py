@@ -1,7 +1,10 @@
 """Requests to stop: Ctrl-C, and what a scheduler sends before it pre-empts a job."""
 
+import inspect
+import os
 import signal
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -20,7 +23,18 @@ def on_stop_signal(respond: Callable[[], None]) -> Iterator[None]:
         return
     before = {number: signal.signal(number, lambda *_: respond()) for number in STOP_SIGNALS}
     try:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)  # any that came during start-up
         yield
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def raise_stopped() -> None:
+    """Raise `Stopped`, a little later if an import or a finaliser would swallow it or crash."""
+    running = (frame.f_code for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    if not any("<frozen importlib" in c.co_filename or c.co_name == "__del__" for c in running):
+        raise Stopped
+    again = threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGUSR1))
+    again.daemon = True
+    again.start()

@@ -68,7 +68,8 @@ def _begin(parent: int, prepare: Callable[[], Any]) -> None:
 
 
 def begin_worker(parent: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer
+    for number in (signal.SIGINT, signal.SIGUSR1):  # these are the parent's to answer
+        signal.signal(number, signal.SIG_IGN)
     os.dup2(2, 1)  # simulators print from C, and standard output may be a JSON document
     die_with(parent)
 
