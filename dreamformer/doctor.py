@@ -124,7 +124,7 @@ def _embed(recipe: Recipe) -> str:
 def _simulator_checks(part: registry.Part, sim_root: Path | None) -> Iterator[Check]:
     settings = {"root": sim_root} if sim_root and "root" in part.config.model_fields else {}
     try:
-        benchmark = registry.build(registry.configure("benchmark", part.name, **settings))
+        benchmark = registry.build(registry.configure("benchmark", part.name, **settings).example())
     except Exception as error:
         yield _failure("simulator", part.name, error)
         return
@@ -135,7 +135,7 @@ def _simulator_checks(part: registry.Part, sim_root: Path | None) -> Iterator[Ch
 
 def _step(benchmark: Benchmark) -> str:
     with closing(benchmark.simulator(benchmark.chain_scene, benchmark.renderers[-1])) as simulator:
-        simulator.reset(benchmark.chains()[0].start)
+        simulator.start(benchmark.chains()[0])
         simulator.step(np.ones(benchmark.spec.action_size, np.float32))
     caveat = "; its scores are not standard" if benchmark.official_steps is None else ""
     return f"version {benchmark.version()}{caveat}"
@@ -144,6 +144,6 @@ def _step(benchmark: Benchmark) -> str:
 def _render(benchmark: Benchmark, renderer: str) -> str:
     benchmark.check_renderer(renderer)
     with closing(benchmark.simulator(benchmark.chain_scene, renderer)) as simulator:
-        simulator.reset(benchmark.chains()[0].start)
+        simulator.start(benchmark.chains()[0])
         simulator.observe(benchmark.spec.cameras)
-    return f"draws {', '.join(benchmark.spec.cameras)}"
+    return f"draws {', '.join(benchmark.spec.cameras) or 'nothing, since it has no cameras'}"

@@ -25,10 +25,26 @@ def eval_command(
     policy: Annotated[
         str | None, typer.Option(help="A registered policy, in place of the run's agent.")
     ] = None,
-    chains: Annotated[
-        int | None, typer.Option(min=1, show_default="the recipe's", help="How many chains.")
+    policy_id: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TEXT",
+            help="States that evaluations with this id score the same --policy, so that they can "
+            "be resumed and sharded. A policy with a fingerprint needs none.",
+        ),
     ] = None,
-    first_chain: Annotated[int, typer.Option(min=0, help="Where to begin; 500 for tuning.")] = 0,
+    chains: Annotated[
+        int | None,
+        typer.Option(
+            "--episodes", "--chains", min=1, show_default="the recipe's", help="How many to run."
+        ),
+    ] = None,
+    first_chain: Annotated[
+        int,
+        typer.Option(
+            "--first-episode", "--first-chain", min=0, help="Where to begin; 500 for tuning."
+        ),
+    ] = 0,
     checkpoint: options.CheckpointOption = None,
     shard: Annotated[
         str | None,
@@ -55,7 +71,7 @@ def eval_command(
     ] = None,
     as_json: options.JsonOption = False,
 ) -> None:
-    """Score a policy on chains of instructions. Running it again resumes it."""
+    """Score a policy on a benchmark's episodes. Running it again resumes it."""
     from dreamformer.evaluation.evaluate import evaluate
     from dreamformer.evaluation.folder import Folder
     from dreamformer.evaluation.protocol import Shard
@@ -66,6 +82,7 @@ def eval_command(
         sim_root=sim_root,
         renderer=renderer,
         policy=policy,
+        policy_id=policy_id,
         split=split,
         chains=chains,
         first_chain=first_chain,
@@ -88,26 +105,28 @@ def eval_command(
 
 def describe(result: EvalResult) -> list[RenderableType]:
     """The score, under the name of the simulator that gave it, and what it may claim."""
+    from dreamformer.evaluation.report.cells import cell
+    from dreamformer.evaluation.scores import LENGTH, estimates
+
     step = "" if result.training_step is None else f" at step {result.training_step:,}"
-    first, count = result.first_chain, result.chain_count
+    first, count, noun = result.first_chain, result.chain_count, result.noun
+    scope = [f"{noun}s {first}-{first + count - 1}"]
+    if result.split or result.chains:
+        scope = [f"scene {result.scene}", *scope]
+        scope.append(f"split {result.split}" if result.split else "claiming no split")
     lines: list[RenderableType] = [
-        f"{result.policy}{step}, in the {result.simulator} simulator's scene {result.scene}, "
-        f"chains {first}-{first + count - 1}, "
-        + (f"split {result.split}" if result.split else "claiming no split")
+        f"{result.policy}{step}, in the {result.simulator} simulator: {', '.join(scope)}",
+        *_training(result),
     ]
-    lines += _training(result)
+    if result.weights and len(result.sentences) == 1:
+        lines += [f'It was told "{text}".' for text in result.sentences.values()]
     if not result.complete:
         lines.append(
-            f"PARTIAL: {len(result.chains)} of {count} chains. A plain eval runs the rest."
+            f"PARTIAL: {len(result.indices)} of {count} {noun}s. A plain eval runs the rest."
         )
-    table = Table("Tasks in a row", "Chains", "95% interval", box=box.SIMPLE_HEAD)
-    for length, rate in result.chain_sr.items():
-        low, high = result.chain_sr_intervals[length]
-        table.add_row(length, f"{rate:.1%}", f"{low:.1%} to {high:.1%}")
-    low, high = result.avg_seq_len_interval
-    table.add_row(
-        "Average length", f"{result.avg_seq_len:.2f}", f"{low:.2f} to {high:.2f}", style="bold"
-    )
+    table = Table("", f"Mean over {noun}s", "95% interval", box=box.SIMPLE_HEAD)
+    for metric, estimate in estimates(result).items():
+        table.add_row(metric.title, *cell(metric, estimate), style="bold" * (metric.name == LENGTH))
     lines.append(table)
     if result.renderer_error is not None:
         lines.append(
@@ -130,10 +149,10 @@ def _training(result: EvalResult) -> Iterator[str]:
         if data is None:
             continue
         origin = data.origin
-        yield (
-            f"{who} trained on {data.training_frames:,} frames (simulator "
-            f"{origin.simulator or 'none'}, scenes {data.scenes or 'unknown'}, {origin.actions} "
-            "actions)."
-        )
+        facts = [f"simulator {origin.simulator}" if origin.simulator else "recorded elsewhere"]
+        if data.scenes or origin.simulator:
+            facts.append(f"scenes {data.scenes or 'unknown'}")
+        facts.append(f"{origin.actions} actions")
+        yield f"{who} trained on {data.training_frames:,} frames ({', '.join(facts)})."
         if data.stated_scenes:
             yield f"Scenes {data.stated_scenes} were stated with --assume-scenes, not by the data."

@@ -9,7 +9,7 @@ from rich.console import RenderableType
 
 from dreamformer_cli import options
 from dreamformer_cli.output import show, table
-from dreamformer_schemas.comparison import Estimate, ScoreTable
+from dreamformer_schemas.comparison import ScoreTable
 
 app = typer.Typer()
 
@@ -35,38 +35,37 @@ def report(
     """Lay runs side by side: print their scores, and write one self-contained page."""
     from dreamformer.evaluation import report as reports
 
-    result = reports.report(sources or [options.DEFAULT_RUN], out, split=split, simulator="calvin")
+    result = reports.report(sources or [options.DEFAULT_RUN], out, split=split)
     lines = [line for scores in result.tables for line in _describe(scores)]
     lines += [f"{run} has not been evaluated." for run in result.unscored]
     show(result, as_json, *lines, f"Page: {result.page}")
 
 
 def _describe(scores: ScoreTable) -> Iterator[RenderableType]:
-    paired = any(row.difference for row in scores.rows)
-    rows = table("", "", *scores.rows[0].chain_sr, "Avg. len.", *["From the first"] * paired)
+    from dreamformer.evaluation.report.cells import cells, columns, departures, published_cells
+
+    def narrow(value: str, interval: str, main: bool) -> str:
+        return f"{value}\n{interval}".strip() if main else value.replace("%", "").partition(" ")[0]
+
+    heads = columns(scores)
+    titles = [c.title.replace(" from", "\nfrom") if c.main else c.metric.name for c in heads]
+    rows = table("", "", *titles)
     rows.collapse_padding, rows.pad_edge, rows.columns[0].overflow = True, False, "fold"
     for column in rows.columns[1:]:
         column.no_wrap = True
-    for row in scores.rows:
-        rates = [f"{100 * rate.value:.1f}" for rate in row.chain_sr.values()]
-        gap = [_estimate(row.difference, "+.2f")] if row.difference else []
-        rows.add_row(row.name, *rates, _estimate(row.avg_seq_len, ".2f"), *gap)
-    rows.add_section()
-    for score in scores.published:
-        length = f"{score.avg_seq_len:.2f}" + (f" ± {score.spread}" if score.spread else "")
-        name = f"{score.method} (published, {score.source})"
-        rows.add_row(name, *(f"{rate:.1f}" for rate in score.percentages), length)
+    measured = [(row.name, cells(scores, row)) for row in scores.rows]
+    published = [
+        (f"{score.method} (published, {score.source})", published_cells(scores, score))
+        for score in scores.published
+    ]
+    for section in (measured, published):
+        for name, its in section:
+            rows.add_row(name, *(narrow(*c, head.main) for c, head in zip(its, heads, strict=True)))
+        rows.add_section()
     yield scores.title
     yield rows
-    yield "Percent of chains, by instructions in a row. ± is over seeds, and ranges are 95%."
-    for reason in dict.fromkeys(reason for row in scores.rows for reason in row.reasons):
-        whose = [row.name for row in scores.rows if reason in row.reasons]
-        named = f" ({'; '.join(whose)})" if len(whose) < len(scores.rows) else ""
-        yield f"Not standard{named}: {reason}."
+    if not all(head.main for head in heads):
+        yield "The numbered columns are the percent of chains, by instructions in a row."
+    yield "± is over seeds, and ranges are 95%."
+    yield from departures(scores)
     yield ""
-
-
-def _estimate(estimate: Estimate, style: str) -> str:
-    spread = "" if estimate.spread is None else f" ± {estimate.spread:.2f}"
-    low, high = estimate.interval
-    return f"{estimate.value:{style}}{spread}\n{low:{style}} to {high:{style}}"

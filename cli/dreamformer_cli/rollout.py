@@ -13,17 +13,29 @@ app = typer.Typer()
 
 @app.command("rollout")
 def rollout_command(
-    text: Annotated[list[str], typer.Option(help="An instruction. Repeat it for several in turn.")],
+    text: Annotated[
+        list[str] | None,
+        typer.Option(
+            show_default="the episode's own", help="An instruction. Repeat it for several in turn."
+        ),
+    ] = None,
     run: options.RunOption = options.DEFAULT_RUN,
     scene: Annotated[
         str | None, typer.Option(help="Begin at a random start in this scene.")
     ] = None,
     chain: Annotated[
-        int | None, typer.Option(min=0, show_default="0", help="Begin at this chain's start.")
+        int | None,
+        typer.Option(
+            "--episode",
+            "--chain",
+            min=0,
+            show_default="one that suits the text",
+            help="Begin at its start.",
+        ),
     ] = None,
     steps: Annotated[
         int | None,
-        typer.Option(min=1, show_default="the recipe's", help="Steps for each instruction."),
+        typer.Option(min=1, show_default="as in eval", help="Steps for each instruction."),
     ] = None,
     out: Annotated[
         Path | None,
@@ -43,7 +55,7 @@ def rollout_command(
 
     result = rollout(
         run,
-        text,
+        text or (),
         scene=scene,
         chain=chain,
         steps=steps,
@@ -56,8 +68,14 @@ def rollout_command(
         overrides=overrides or (),
         device=device,
     )
-    lines = [f"In the {result.simulator} simulator's scene {result.scene}:"]
+    start = (
+        f"start {result.chain}"
+        if result.chain is not None
+        else f"a random start in scene {result.scene}"
+    )
+    lines = [f"In the {result.simulator} simulator, from {start}:"]
     for attempt in result.instructions:
         done = ", ".join(f"{task} at step {step}" for task, step in attempt.tasks_done.items())
         lines.append(f'  "{attempt.text}": {done or "the success rules saw no task done"}')
+    lines += [f"  {name}: {value:.2f}" for name, value in result.metrics.items()]
     show(result, as_json, *lines, f"Video: {result.video}")

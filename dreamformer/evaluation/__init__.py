@@ -1,1 +1,1 @@
-"""The chain runner, its statistics and the report."""
+"""Running a benchmark's episodes, their statistics and the report."""

@@ -1,7 +1,7 @@
 """What a score may claim: its split, and whether it was taken by the official protocol."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from dreamformer.interfaces.benchmark import Benchmark, Chain
 from dreamformer.interfaces.policy import Policy
 from dreamformer.run import Run
 from dreamformer_schemas.base import UserError
-from dreamformer_schemas.results import Conditions
+from dreamformer_schemas.recipe import EvalSettings
 from dreamformer_schemas.run import DataRecord, StageName
 from dreamformer_schemas.split import Split
 
@@ -52,16 +52,33 @@ def claim_split(
 
 
 def select_chains(
-    chains: Sequence[Chain], first: int, count: int, exactly: bool = True
+    benchmark: Benchmark, first: int, count: int, exactly: bool = True
 ) -> Sequence[Chain]:
+    chains, noun = benchmark.chains(), benchmark.noun
     if not 0 <= first < len(chains):
-        raise UserError(f"There is no chain {first}. Choose one from 0 to {len(chains) - 1}.")
+        raise UserError(f"There is no {noun} {first}. Choose one from 0 to {len(chains) - 1}.")
     if exactly and first + count > len(chains):
         raise UserError(
-            f"There are {len(chains)} chains, so {count} from chain {first} on are too many. "
-            f"Use --chains {len(chains) - first} or fewer."
+            f"There are {len(chains)} {noun}s, so {count} from {noun} {first} on are too many. "
+            f"Use --{noun}s {len(chains) - first} or fewer."
         )
     return chains[first : first + count]
+
+
+def choose_chains(
+    benchmark: Benchmark, settings: EvalSettings, asked: Collection[str], first: int
+) -> Sequence[Chain]:
+    """`asked` has the keys that the command itself set. Those hold for any benchmark."""
+    for key, count in (("eval.episodes", settings.episodes), ("eval.chains", settings.chains)):
+        if count and key in asked:
+            return select_chains(benchmark, first, count)
+    count = (settings.episodes or benchmark.episodes) if benchmark.episodes else None
+    return select_chains(benchmark, first, count or settings.chains, exactly=False)
+
+
+def step_limit(benchmark: Benchmark, settings: EvalSettings, asked: Collection[str] = ()) -> int:
+    """A recipe's `eval.steps` may be inherited from one for another benchmark."""
+    return settings.steps if "eval.steps" in asked else benchmark.step_limit or settings.steps
 
 
 @dataclass(frozen=True)
@@ -80,7 +97,7 @@ class Shard:
 
     def of(self, chains: Sequence[Chain]) -> Sequence[Chain]:
         if self.count > len(chains):
-            raise UserError(f"{len(chains)} chains cannot fill {self.count} shards. Use fewer.")
+            raise UserError(f"{len(chains)} episodes cannot fill {self.count} shards. Use fewer.")
         return chains[self.index % self.count :: self.count]
 
 
@@ -92,20 +109,4 @@ def policy_departures(policy: Policy[Any], benchmark: Benchmark) -> tuple[str, .
         reasons.append(f"the policy reads {', '.join(extra)}, which the robot cannot sense")
     if policy.keeps_history:
         reasons.append("the policy is not reset before each instruction")
-    return tuple(reasons)
-
-
-def setting_departures(conditions: Conditions, benchmark: Benchmark) -> tuple[str, ...]:
-    reasons = []
-    if benchmark.official_steps is None:
-        reasons.append(
-            f"{conditions.simulator}, version {conditions.simulator_version}, is not the "
-            "benchmark's official simulator"
-        )
-    elif conditions.step_limit != benchmark.official_steps:
-        reasons.append(
-            f"an instruction gets {conditions.step_limit} steps, not {benchmark.official_steps}"
-        )
-    if conditions.chain_count != (official := len(benchmark.chains())):
-        reasons.append(f"it takes {conditions.chain_count} of the {official} chains")
     return tuple(reasons)

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from dreamformer.evaluation.chain import Arena
+from dreamformer.evaluation.environment import Environment
 from dreamformer.evaluation.protocol import RESTATE, training_data
 from dreamformer.run import Run
 from dreamformer.run.reference import has_states
@@ -26,7 +26,7 @@ from dreamformer_schemas.run import StageName
 LIMIT = 8  # of 255; docs/evaluation.md has the measurements on either side
 
 
-def rendering_error(arena: Arena, path: Path, stated: str | None = None) -> float | None:
+def rendering_error(env: Environment, path: Path, stated: str | None = None) -> float | None:
     """How far the kept frames are from their states rendered again, in grey levels of 255.
 
     A reset cannot restore a moving arm exactly, which spoils single frames of a camera on the
@@ -36,9 +36,9 @@ def rendering_error(arena: Arena, path: Path, stated: str | None = None) -> floa
     `stated` has the scenes that frames of unknown scene are said to be from. A frame that is
     plainly from another is refused.
     """
-    benchmark = arena.benchmark
+    benchmark = env.benchmark
     arrays, header = read_arrays(path, ReferenceHeader)
-    if not set(benchmark.spec.vectors) <= set(arrays):
+    if not (benchmark.state_fields and set(benchmark.state_fields) <= set(arrays)):
         return None
     errors = np.full((len(header.scenes), len(benchmark.scenes), len(header.cameras)), np.inf)
     for place, scene in enumerate(benchmark.scenes):
@@ -49,10 +49,10 @@ def rendering_error(arena: Arena, path: Path, stated: str | None = None) -> floa
         ]
         if not rows:
             continue
-        with closing(benchmark.simulator(scene, arena.renderer)) as simulator:
+        with closing(benchmark.simulator(scene, env.renderer)) as simulator:
             for row in rows:
-                simulator.reset({name: arrays[name][row] for name in benchmark.spec.vectors})
-                seen = simulator.observe(arena.cameras)
+                simulator.reset({name: arrays[name][row] for name in benchmark.state_fields})
+                seen = simulator.observe(env.cameras)
                 for column, name in enumerate(header.cameras):
                     kept = arrays[name][row]
                     error = np.abs(resize(seen[name], kept.shape[:2]) - kept.astype(float)).mean()
@@ -76,9 +76,9 @@ def _check_statement(errors: NDArray[np.float64], scenes: Sequence[str], stated:
         )
 
 
-def measure_renderer(arena: Arena, run: Run | None) -> float | None:
+def measure_renderer(env: Environment, run: Run | None) -> float | None:
     """The error on a run's kept frames, from a worker, since a renderer can take a process down."""
-    arena.benchmark.check_renderer(arena.renderer)
+    env.benchmark.check_renderer(env.renderer)
     if run is None or not has_states((data := run.trained("agent").data).spec):
         return None
     jobs = [(_reference(run, "agent"), data.stated_scenes)]
@@ -86,7 +86,7 @@ def measure_renderer(arena: Arena, run: Run | None) -> float | None:
     if wm and wm.data == learnt_from and (stated := wm.data.stated_scenes):
         same = (wm.data.fingerprint, stated) == (data.fingerprint, data.stated_scenes)
         jobs += [] if same else [(_reference(run, "wm"), stated)]
-    return dict(run_jobs(lambda: lambda job: rendering_error(arena, *job), jobs, 1))[jobs[0]]
+    return dict(run_jobs(lambda: lambda job: rendering_error(env, *job), jobs, 1))[jobs[0]]
 
 
 def _reference(run: Run, stage: StageName) -> Path:
@@ -98,13 +98,13 @@ def _reference(run: Run, stage: StageName) -> Path:
     return path
 
 
-def judge_renderer(
-    arena: Arena, run: Run | None, error: float | None, allow_mismatch: bool
+def renderer_departures(
+    env: Environment, run: Run | None, error: float | None, allow_mismatch: bool
 ) -> tuple[str, ...]:
     """Refuse a mismatch, or give it as a reason. Without a measurement, names are compared."""
     origin = run.trained("agent").data.origin if run else Origin()
-    used = f"the {arena.name} simulator's {arena.renderer} renderer"
-    made_alike = (origin.simulator, origin.renderer) == (arena.name, arena.renderer)
+    used = f"the {env.name} simulator's {env.renderer} renderer"
+    made_alike = (origin.simulator, origin.renderer) == (env.name, env.renderer)
     if error is not None:
         if error <= LIMIT:
             return ()
@@ -119,7 +119,7 @@ def judge_renderer(
         remedy = f"Use --sim {origin.simulator} --renderer {origin.renderer}, as the data did"
     else:
         remedy = (
-            f"Use the --sim and --renderer ({', '.join(arena.benchmark.renderers)}) that made them"
+            f"Use the --sim and --renderer ({', '.join(env.benchmark.renderers)}) that made them"
         )
     raise UserError(
         f"Renderer mismatch: {reason}. The policy would score too low. {remedy}, or add "

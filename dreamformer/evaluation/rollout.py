@@ -6,12 +6,12 @@ from contextlib import closing
 from itertools import count
 from pathlib import Path
 
-from dreamformer.evaluation.arena import open_arena
-from dreamformer.evaluation.chain import Arena, Driver, chain_seed
-from dreamformer.evaluation.contestant import is_for_agent
-from dreamformer.evaluation.protocol import select_chains
-from dreamformer.evaluation.videos import FPS, GREEN, PLAIN, STRIDE, picture
-from dreamformer.interfaces.policy import Observation
+from dreamformer.evaluation.environment import Environment, as_recipe_overrides, open_environment
+from dreamformer.evaluation.policies import is_for_agent
+from dreamformer.evaluation.protocol import select_chains, step_limit
+from dreamformer.evaluation.runner import Driver
+from dreamformer.evaluation.videos import GREEN, PLAIN, pace, picture
+from dreamformer.interfaces.benchmark import Chain
 from dreamformer.recipes import override
 from dreamformer.run import Run
 from dreamformer.runtime.images import Picture, write_video
@@ -21,11 +21,12 @@ from dreamformer_schemas.base import UserError
 from dreamformer_schemas.results import Attempt, RolloutResult
 
 MOST_STEPS = 100_000
+LONGEST_TEXT = 500  # characters; a sentence encoder drops what lies far beyond
 
 
 def rollout(
     run_path: Path | str,
-    texts: Sequence[str],
+    texts: Sequence[str] = (),
     *,
     scene: str | None = None,
     chain: int | None = None,
@@ -41,89 +42,104 @@ def rollout(
 ) -> RolloutResult:
     """Give each text in turn for `steps` steps, with no reset in between.
 
-    It begins at a random start in `scene`, or else at the start of `chain`, by default the first.
-    `out` is a new .mp4 file, or a folder to add a video to.
+    It begins at a random start in `scene`, or else at the start of `chain`, by default one that
+    suits the texts. With no texts it gives the chain's own. `out` is a new .mp4 file, or a folder
+    to add a video to.
     """
-    if not texts or not all(text.strip() for text in texts):
-        raise UserError('An instruction is blank. Say what to do: --text "open the drawer".')
+    _check_texts(texts, scene)
     if scene is not None and chain is not None:
         raise UserError("A chain has its own scene. Give --scene or --chain, not both.")
     run = Run.open(run_path)
-    _check_overrides(run, overrides)
-    steps = run.recipe.eval.steps if steps is None else steps
-    seed = run.recipe.eval.seed if seed is None else seed
+    overrides = as_recipe_overrides(overrides, simulator)
+    _check_keys(run, overrides)
+    settings = override(run.recipe, overrides).eval
+    seed = settings.seed if seed is None else seed
+    weights = run.weights("agent", checkpoint)
+    env = open_environment(settings.sim, sim_root, renderer, run, device)
+    benchmark = env.benchmark
+    if scene is None:
+        chain = benchmark.chain_for(texts) if chain is None else chain
+        scene, (start,) = benchmark.chain_scene, select_chains(benchmark, chain, 1)
+    else:
+        scene = scene.upper()
+        start = _random_start(env, scene, seed)
+    texts = texts or [env.sentence(task) for task in start.tasks]
+    steps = step_limit(benchmark, settings) if steps is None else steps
     if not 0 < steps * len(texts) <= MOST_STEPS:
         raise UserError(f"A rollout takes 1 to {MOST_STEPS:,} steps in all. Change --steps.")
     out = out or run.path / "rollouts"
     _free_path(out, texts[0])
-    weights = run.weights("agent", checkpoint)
-    arena = open_arena(simulator, sim_root, renderer, run.trained("agent").data)
-    arena.benchmark.check_renderer(arena.renderer)
-    if scene is None:
-        scene = arena.benchmark.chain_scene
-        start = select_chains(arena.benchmark.chains(), chain or 0, 1)[0].start
-    else:
-        scene = scene.upper()
-        start = _random_start(arena, scene, seed)
+    benchmark.check_renderer(env.renderer)
 
     from dreamformer.loading import load_policy  # imports torch, which no refusal should wait for
 
     policy = load_policy(run, device=device, weights=weights, overrides=overrides)
-    driver = Driver(arena, scene, policy)
-    seen: list[dict[str, int]] = [{} for _ in texts]
+    driver, attempts = Driver(env, scene, policy), list[Attempt]()
     path = _free_path(out, texts[0])
     path.parent.mkdir(parents=True, exist_ok=True)
     with closing(driver.simulator):
-        driver.simulator.reset(start)
-        pictures = _follow(arena, driver, texts, steps, chain_seed(seed, chain or 0), seen)
-        write_video(path, pictures, FPS)
-    attempts = [Attempt(text=text, tasks_done=done) for text, done in zip(texts, seen, strict=True)]
+        driver.start(start, seed)
+        write_video(path, _follow(env, driver, texts, steps, attempts), pace(env)[1])
+        done = {task for attempt in attempts for task in attempt.tasks_done}
+        metrics = driver.measure(done >= set(start.tasks)) if start.tasks else {}
     return RolloutResult(
-        simulator=arena.name, scene=scene, video=str(path), instructions=tuple(attempts)
+        simulator=env.name,
+        scene=scene,
+        chain=chain,
+        video=str(path),
+        instructions=tuple(attempts),
+        metrics=metrics,
     )
 
 
-def _check_overrides(run: Run, overrides: Sequence[str]) -> None:
-    for change in overrides:
-        if not is_for_agent(key := change.partition("=")[0].strip(), run.recipe):
+def _check_texts(texts: Sequence[str], scene: str | None) -> None:
+    if not all(text.strip() for text in texts) or (scene is not None and not texts):
+        raise UserError('An instruction is blank. Say what to do: --text "open the drawer".')
+    if (longest := max(map(len, texts), default=0)) > LONGEST_TEXT:
+        raise UserError(
+            f"An instruction has {longest:,} characters, and the limit is {LONGEST_TEXT}. Give "
+            "each short instruction a --text of its own."
+        )
+
+
+def _check_keys(run: Run, overrides: Sequence[str]) -> None:
+    for key in (change.partition("=")[0].strip() for change in overrides):
+        if not (is_for_agent(key, run.recipe) or key.startswith("eval.sim")):
             raise UserError(
-                f"A rollout cannot change {key}. It takes --set for agent.inference.* and "
+                f"A rollout cannot change {key}. It takes --set for agent.inference.*, sim.* and "
                 "language.model."
             )
-    override(run.recipe, overrides)
 
 
 def _follow(
-    arena: Arena,
-    driver: Driver,
-    texts: Sequence[str],
-    steps: int,
-    seed: int,
-    seen: list[dict[str, int]],
+    env: Environment, driver: Driver, texts: Sequence[str], steps: int, attempts: list[Attempt]
 ) -> Iterator[Picture]:
-    """Yield the film, and note in `seen` the tasks done under each text."""
-    simulator, carry = driver.simulator, driver.policy.start(seed)
+    """Yield the film, and add to `attempts` what was done under each text."""
+    simulator, (stride, _) = driver.simulator, pace(env)
     with progress("Following", steps * len(texts)) as report:
-        for number, (text, done) in enumerate(zip(texts, seen, strict=True)):
-            carry = driver.instruct(text, None, carry)
-            start = simulator.snapshot()
-            for step in range(1, steps + 1):
-                _, carry = driver.step(carry)
-                for task in sorted(arena.benchmark.tasks_done(start, simulator.snapshot())):
+        for number, text in enumerate(texts):
+            start, done = simulator.snapshot(), dict[str, int]()
+            for step in driver.follow(text, None, steps):
+                for task in sorted(env.benchmark.tasks_done(start, simulator.snapshot())):
                     done.setdefault(task, step)
-                if (steps - step) % STRIDE == 0:
-                    note = f"{arena.name}, done: {', '.join(done) or 'nothing'}"
-                    yield picture(arena, simulator, text, note, GREEN if done else PLAIN)
+                if (steps - step) % stride == 0 or driver.ended:
+                    note = f"{env.name}, done: {', '.join(done) or 'nothing'}"
+                    yield picture(env, simulator, text, note, GREEN if done else PLAIN)
                 report(number * steps + step)
+            attempts.append(Attempt(text=text, tasks_done=done, steps=step))
+            if driver.ended:
+                return
 
 
-def _random_start(arena: Arena, scene: str, seed: int) -> Observation:
-    benchmark = arena.benchmark
+def _random_start(env: Environment, scene: str, seed: int) -> Chain:
+    benchmark = env.benchmark
+    if not benchmark.has_play:
+        raise UserError(f"{env.name} has no random starts. Use --{benchmark.noun} for --scene.")
     if scene not in benchmark.scenes:
         raise UserError(f"There is no scene {scene!r}. {suggest(scene, benchmark.scenes)}")
     with closing(benchmark.simulator(scene, benchmark.renderers[-1])) as simulator:
         frames = benchmark.play(simulator, scene, 1, {}, seed).frames
-    return {name: frames[name][0] for name in benchmark.spec.vectors}
+    return Chain(0, (), {name: frames[name][0] for name in benchmark.state_fields})
 
 
 def _free_path(out: Path, text: str) -> Path:

@@ -17,7 +17,7 @@ from typing import Any
 
 from dreamformer.interfaces.policy import Action, Goal, Observation, Policy
 
-PATIENCE = 0.005  # seconds for which a batch waits for the slower simulators
+BATCH_WAIT = 0.005  # seconds for which a batch waits for the slower simulators
 POLL = 0.1  # seconds between looks at whether to stop
 
 
@@ -45,9 +45,9 @@ class RemotePolicy(Policy[None]):
 
 
 class _Server(threading.Thread):
-    def __init__(self, policy: Policy[Any], door: socket.socket) -> None:
+    def __init__(self, policy: Policy[Any], listener: socket.socket) -> None:
         super().__init__(daemon=True)
-        self.policy, self.door = policy, door
+        self.policy, self.listener = policy, listener
         self.carries: dict[Connection, Any] = {}
         self.stopping = threading.Event()
         self.error: Exception | None = None
@@ -55,19 +55,19 @@ class _Server(threading.Thread):
     def run(self) -> None:
         try:
             while not self.stopping.is_set():
-                if asked := self._gather():
+                if asked := self._next_batch():
                     carries = [self.carries[worker] for worker in asked]
                     answers = self.policy.act_batch(list(asked.values()), carries)
                     for worker, (action, carry) in zip(asked, answers, strict=True):
-                        self._answer(worker, action, carry)
+                        self._reply(worker, action, carry)
         except Exception as error:
             self.error = error
         finally:  # hanging up ends the workers' jobs, so nobody waits for a server that has failed
-            self.door.close()
+            self.listener.close()
             for worker in self.carries:
                 worker.close()
 
-    def _gather(self) -> dict[Connection, Observation]:
+    def _next_batch(self) -> dict[Connection, Observation]:
         """Observations from every worker, or from those that come soon after the first."""
         asked: dict[Connection, Observation] = {}
         deadline = time.monotonic() + POLL
@@ -75,15 +75,15 @@ class _Server(threading.Thread):
             silent = [worker for worker in self.carries if worker not in asked]
             if asked and not silent:
                 break
-            for ready in wait([self.door, *silent], left):
+            for ready in wait([self.listener, *silent], left):
                 if not isinstance(ready, Connection):
-                    self.carries[Connection(self.door.accept()[0].detach())] = None
-                elif (observation := self._hear(ready)) is not None:
+                    self.carries[Connection(self.listener.accept()[0].detach())] = None
+                elif (observation := self._receive(ready)) is not None:
                     asked[ready] = observation
-                    deadline = min(deadline, time.monotonic() + PATIENCE)
+                    deadline = min(deadline, time.monotonic() + BATCH_WAIT)
         return asked
 
-    def _hear(self, worker: Connection) -> Observation | None:
+    def _receive(self, worker: Connection) -> Observation | None:
         """Answer a worker, unless it asks for an action: then return its observation."""
         try:
             method, argument = worker.recv()
@@ -94,12 +94,12 @@ class _Server(threading.Thread):
         if method == "act":
             return dict(argument)
         if method == "start":
-            self._answer(worker, None, self.policy.start(argument))
+            self._reply(worker, None, self.policy.start(argument))
         else:
-            self._answer(worker, None, self.policy.instruct(argument, self.carries[worker]))
+            self._reply(worker, None, self.policy.instruct(argument, self.carries[worker]))
         return None
 
-    def _answer(self, worker: Connection, action: Action | None, carry: Any) -> None:
+    def _reply(self, worker: Connection, action: Action | None, carry: Any) -> None:
         self.carries[worker] = carry
         with suppress(OSError):  # a dead worker is noticed at the next read
             worker.send(action)

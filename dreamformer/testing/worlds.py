@@ -13,7 +13,7 @@ import numpy as np
 from dreamformer import registry
 from dreamformer.data.episode_files import conform, stray_actions
 from dreamformer.data.layout import labels_by_episode
-from dreamformer.interfaces.benchmark import Benchmark
+from dreamformer.interfaces.benchmark import Benchmark, Chain, Feedback, Outcome, Simulator
 from dreamformer.interfaces.data_source import DataSource, fields_of
 from dreamformer.interfaces.policy import Goal, Observation, Policy
 from dreamformer.testing.promises import require, require_shape
@@ -62,7 +62,7 @@ def check_policy(
 
 def check_benchmark(config: BenchmarkConfig) -> None:
     check_config(config)
-    benchmark: Benchmark = pickle.loads(pickle.dumps(registry.build(config)))
+    benchmark: Benchmark = pickle.loads(pickle.dumps(registry.build(config.example())))
     spec, chains, scene = benchmark.spec, benchmark.chains(), benchmark.chain_scene
     require([chain.index for chain in chains] == list(range(len(chains))), "chains count from 0")
     tasks = {task for chain in chains for task in chain.tasks}
@@ -74,30 +74,54 @@ def check_benchmark(config: BenchmarkConfig) -> None:
     actions = noise_frames(small, STEPS, np.random.default_rng(0))[ACTION]
     benchmark.check_renderer(benchmark.renderers[-1])
     with closing(benchmark.simulator(scene, benchmark.renderers[-1])) as simulator:
-        ends = []
+        ends, outcomes = [], []
         for chain in (chains[0], chains[-1], chains[0]):
-            simulator.reset(chain.start)
-            for action in actions:
-                simulator.step(action.copy())
+            outcomes.append(_run(benchmark, simulator, chain, actions))
             ends.append(deepcopy(simulator.observe(small.cameras)))
-        require(_equal(ends[0], ends[2]), "nothing of an earlier episode may survive a reset")
+        same = _equal(ends[0], ends[2]) and outcomes[0] == outcomes[2]
+        require(same, "nothing of an earlier episode may survive a reset")
+        _check_metrics(benchmark, outcomes[0])
         for name, field in fields_of(small).items():
             if name != ACTION:
                 require_shape(ends[0][name], field.shape, f"the observed {name}")
         snapshots = []
         for chain in chains[:STEPS]:  # from one start to another, some tasks are done
-            simulator.reset(chain.start)
+            simulator.start(chain)
             snapshots.append(simulator.snapshot())
         for start, end in pairwise(snapshots):
             done = {task for task in tasks if benchmark.task_done(task, start, end)}
             require(
                 done == benchmark.tasks_done(start, end) & tasks, "both success rules must agree"
             )
+        if not benchmark.has_play:
+            return
         play, again = (benchmark.play(simulator, scene, STEPS, small.cameras, 0) for _ in "ab")
     require(
         len(conform(play.frames, small, "Play")[ACTION]) == STEPS, "play must be as long as asked"
     )
     require(_equal(play.frames, again.frames), "play must follow from its seed")
+
+
+def _run(
+    benchmark: Benchmark, simulator: Simulator, chain: Chain, actions: np.ndarray
+) -> dict[str, float]:
+    """The metrics that these actions earn."""
+    simulator.start(chain)
+    rewards = []
+    for action in actions:
+        feedback = simulator.step(action.copy()) or Feedback()
+        rewards.append(feedback.reward)
+        if feedback.ended:
+            break
+    return benchmark.measure(Outcome(False, rewards, simulator.snapshot()))
+
+
+def _check_metrics(benchmark: Benchmark, measured: dict[str, float]) -> None:
+    names = sorted(metric.name for metric in benchmark.metrics)
+    require(sorted(measured) == names, "`measure` must give each of its metrics")
+    for metric in benchmark.metrics:
+        least, most = metric.limits or (-np.inf, np.inf)
+        require(least <= measured[metric.name] <= most, f"{metric.name} must keep to its limits")
 
 
 def check_data_format(config: DataFormatConfig, path: Path) -> None:

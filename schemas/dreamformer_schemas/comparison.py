@@ -1,7 +1,7 @@
 """What `report` prints: scores side by side, in one table for each test that was taken."""
 
 from dreamformer_schemas.base import Schema
-from dreamformer_schemas.results import Interval, TaskCount
+from dreamformer_schemas.results import Interval, Metric, TaskCount, optional
 
 
 class PublishedScore(Schema):
@@ -36,7 +36,7 @@ class Estimate(Schema):
     """A mean over seeds."""
 
     value: float
-    interval: Interval
+    interval: Interval | None
     """From the choice of chains alone."""
     spread: float | None = None
     """The standard deviation over seeds, if there are several."""
@@ -48,10 +48,13 @@ class Row(Schema):
     name: str
     sources: tuple[str, ...]
     """The run or the file of each seed."""
-    chain_sr: dict[str, Estimate]
-    avg_seq_len: Estimate
+    metrics: dict[str, Estimate]
+    differences: dict[str, Estimate]
+    """From the table's first row, chain by chain."""
+    chain_sr: dict[str, Estimate] = optional({})
+    avg_seq_len: Estimate | None = None
     difference: Estimate | None = None
-    """In average length, from the table's first row, chain by chain."""
+    """In average length. These three repeat the above, where tasks in a row are the score."""
     task_info: dict[str, TaskCount]
     """Summed over the seeds."""
     reasons: tuple[str, ...]
@@ -63,6 +66,9 @@ class ScoreTable(Schema):
     simulator: str | None
     split: str | None
     chains: int
+    noun: str
+    """What the benchmark calls a chain."""
+    metrics: tuple[Metric, ...]
     rows: tuple[Row, ...]
     published: tuple[PublishedScore, ...] = ()
 

@@ -41,9 +41,15 @@ class DataSettings(Schema):
 
 
 class EvalSettings(Schema):
+    sim: dict[str, JsonValue] = {}
+    """The simulator's `name`, where it is not the training data's, and its settings."""
     chains: PositiveInt = 1000
+    """How many to run, in a benchmark of chains of instructions such as CALVIN."""
     steps: PositiveInt = 360
-    """Simulator steps allowed for each instruction."""
+    """Simulator steps allowed for each instruction. A benchmark with a limit of its own, such as
+    Push-T, keeps that unless the `eval` command itself sets this."""
+    episodes: PositiveInt | None = None
+    """How many to run, in a benchmark of episodes such as Push-T; by default its own number."""
     videos: NonNegativeInt = 3
     """How many successes, and how many failures, to film."""
     seed: int = Field(0, ge=0, lt=2**63)

@@ -1,6 +1,8 @@
 """What an evaluation was, and what came of it."""
 
-from pydantic import JsonValue, NonNegativeInt, PositiveInt
+from typing import Any
+
+from pydantic import Field, JsonValue, NonNegativeInt, PositiveInt
 
 from dreamformer_schemas.base import Schema
 from dreamformer_schemas.data import Origin
@@ -9,27 +11,55 @@ from dreamformer_schemas.run import StageName
 Interval = tuple[float, float]  # 95%: low, high
 
 
+def optional(default: Any) -> Any:
+    """A key that is written only where it applies."""
+    return Field(default, exclude_if=lambda value: value == default)
+
+
+class Metric(Schema):
+    """A number that each episode earns. An evaluation gives its mean."""
+
+    name: str
+    title: str
+    limits: tuple[float, float] | None = None
+    """The least and the most that an episode can earn, where both are known."""
+    rate: bool = False
+    """Whether an episode earns either 0 or 1."""
+
+
+SUCCESS = Metric(name="success", title="Success", limits=(0, 1), rate=True)
+
+
 class ReferenceHeader(Schema):
     """Describes the training frames in `reference.safetensors`."""
 
-    version: int = 1
+    version: int = 2
     cameras: tuple[str, ...]
     """The tensors that are images. The others are the states that they show."""
     scenes: tuple[str | None, ...]
     """The scene of each frame, where it is known."""
+    sentences: tuple[str, ...] = ()
+    """The commonest labels of the training frames, in falling order."""
 
 
 class Conditions(Schema):
-    """All that decides a result. Evaluations share a folder only if all of it is equal."""
+    """All that decides a result. Evaluations share a folder only if all of it is equal.
+
+    A chain is one episode: a start, and one or more instructions in a row.
+    """
 
     simulator: str
     simulator_version: str
+    simulator_settings: dict[str, JsonValue] = optional({})
+    """Those that are not at their defaults."""
     renderer: str | None
     """None for a policy that sees no images."""
     scene: str
     split: str | None
     """The split whose training scenes are exactly the run's; none if no split is claimed."""
     policy: str
+    policy_hash: str | None = optional(None)
+    """Stands for the code of other packages that the policy runs, and for what else it reads."""
     weights: str | None
     """The SHA-256 of the weights file; none for a policy that needs no training."""
     inference: dict[str, JsonValue]
@@ -44,6 +74,18 @@ class Conditions(Schema):
     sentences: dict[str, str]
     """The instruction given for each task."""
     dreamformer_version: str
+    """Releases that score alike count as equal."""
+    metric_definitions: tuple[Metric, ...] = optional(())
+    """The benchmark's own. Without any, chains are scored by their tasks done in a row."""
+
+    @property
+    def noun(self) -> str:
+        return "episode" if self.metric_definitions else "chain"
+
+    @property
+    def has_success(self) -> bool:
+        """Whether the benchmark can tell that a task has been done."""
+        return not self.metric_definitions or SUCCESS in self.metric_definitions
 
 
 class TrainingData(Schema):
@@ -82,6 +124,7 @@ class ChainRecord(Schema):
 
     version: int = 1
     chain: ChainResult
+    metrics: dict[str, float] = optional({})
     reasons: tuple[str, ...]
     """Each way in which the policy or the renderer departs from the official protocol."""
     renderer_error: float | None = None
@@ -93,14 +136,11 @@ class TaskCount(Schema):
     total: PositiveInt
 
 
-class CalvinScores(Schema):
-    """One entry of the `results.json` that CALVIN's evaluator writes."""
-
-    avg_seq_len: float
-    chain_sr: dict[str, float]
-    """For "1", "2" and so on, the share of chains that scored at least that."""
-    task_info: dict[str, TaskCount]
-    """Counts of the tasks that were attempted."""
+class EpisodeResult(Schema):
+    index: NonNegativeInt
+    tasks: tuple[str, ...]
+    steps: PositiveInt
+    metrics: dict[str, float]
 
 
 class Video(Schema):
@@ -111,23 +151,43 @@ class Video(Schema):
     chain: NonNegativeInt
     task: str
     text: str
-    success: bool
+    success: bool | None
+    """None where the benchmark has no rule for it."""
 
 
-class EvalResult(CalvinScores, EvalSetup):
-    """`evaluation.json`, and what `eval --json` prints."""
+class EvalResult(EvalSetup):
+    """`evaluation.json`, and what `eval --json` prints.
 
+    A benchmark with metrics of its own gives `metrics`, `metric_intervals` and `episodes`. Any
+    other gives `avg_seq_len`, `chain_sr`, their intervals and `chains`.
+    """
+
+    metrics: dict[str, float] = optional({})
+    """The mean of each over the episodes."""
+    metric_intervals: dict[str, Interval | None] = optional({})
+    """None for a single episode of a metric that has no limits."""
+    avg_seq_len: float | None = optional(None)
+    avg_seq_len_interval: Interval | None = optional(None)
+    chain_sr: dict[str, float] = optional({})
+    """For "1", "2" and so on, the share of chains that scored at least that."""
+    chain_sr_intervals: dict[str, Interval] = optional({})
+    task_info: dict[str, TaskCount]
+    """Counts of the tasks that were attempted."""
     renderer_error: float | None
     """How far training frames are from their states rendered again, of 255, on the worst of the
     machines that ran chains; none if unchecked."""
-    avg_seq_len_interval: Interval
-    chain_sr_intervals: dict[str, Interval]
     standard: bool
     """Whether there are no `reasons`, so that the score stands beside published ones."""
     complete: bool
     """False while some of the `chain_count` chains have not been run."""
     videos: tuple[Video, ...] = ()
-    chains: tuple[ChainResult, ...]
+    chains: tuple[ChainResult, ...] = optional(())
+    episodes: tuple[EpisodeResult, ...] = optional(())
+
+    @property
+    def indices(self) -> list[int]:
+        """The numbers of the chains that have been run."""
+        return [each.index for each in self.episodes or self.chains]
 
 
 class Attempt(Schema):
@@ -136,6 +196,8 @@ class Attempt(Schema):
     text: str
     tasks_done: dict[str, PositiveInt]
     """Each task that the success rules saw done, and the step at which they first saw it."""
+    steps: PositiveInt
+    """Fewer than were allowed if the episode ended."""
 
 
 class RolloutResult(Schema):
@@ -143,5 +205,9 @@ class RolloutResult(Schema):
 
     simulator: str
     scene: str
+    chain: NonNegativeInt | None
+    """The chain at whose start it began; none for a random start."""
     video: str
     instructions: tuple[Attempt, ...]
+    """Those that were given before the episode ended."""
+    metrics: dict[str, float] = optional({})

@@ -44,9 +44,9 @@ def raw(pixel=7, x=0.2):
 
 @pytest.fixture
 def build(monkeypatch):
-    def build(renderer="egl", action_repeat=1, **options):
+    def build(renderer="egl", action_repeat=1, spec=CalvinTasks.spec, **options):
         origin = Origin(simulator="calvin", renderer=renderer, action_repeat=action_repeat)
-        stage = SimpleNamespace(data=SimpleNamespace(spec=CalvinTasks.spec, origin=origin))
+        stage = SimpleNamespace(data=SimpleNamespace(spec=spec, origin=origin))
         run = SimpleNamespace(trained=lambda _: stage, weights=lambda *_: None)
         monkeypatch.setattr(harness.Run, "open", lambda _: run)
         monkeypatch.setattr(harness, "load_policy", lambda *_, **__: Echo())
@@ -93,6 +93,11 @@ def test_a_run_from_another_renderer_gets_a_warning(build, caplog):
     assert caplog.text == ""
     build(renderer="tiny")
     assert "renderer: tiny" in caplog.text
+
+
+def test_another_robots_run_is_refused(build):
+    with pytest.raises(UserError, match="are 7 and 7, against 15 and 24"):
+        build(spec=CalvinTasks.spec.changed(vectors={"robot_obs": 7, "scene_obs": 7}))
 
 
 def test_a_folder_without_a_run_is_refused(tmp_path):

@@ -8,29 +8,32 @@ import numpy as np
 import pytest
 
 from dreamformer.data.splits import find_split, splits_of
-from dreamformer.evaluation.arena import open_arena
-from dreamformer.evaluation.chain import ChainRunner
+from dreamformer.evaluation.environment import open_environment
 from dreamformer.evaluation.protocol import Shard, claim_split
-from dreamformer.evaluation.scores import mean_interval, rate_interval
+from dreamformer.evaluation.runner import ChainRunner
+from dreamformer.evaluation.scores import difference, estimate, mean_interval, rate_interval
 from dreamformer.interfaces.policy import Goal
 from dreamformer.serving import batching
+from dreamformer_plugins.calvin.results import CalvinScores
 from dreamformer_schemas.base import UserError
-from dreamformer_schemas.results import CalvinScores
+from dreamformer_schemas.results import SUCCESS, Metric
 from support import SHARED, needs_reference
+
+SENTENCES = {task: f"go {task}" for task in ("left", "right", "up")}
 
 
 @pytest.fixture
-def arena(line_world):
-    return open_arena("line", None, None, None)
+def env(line_world):
+    return open_environment({"name": "line"})
 
 
-def run(arena, policy, index, step_limit=6, seed=0):
-    runner = ChainRunner(arena, lambda: policy, step_limit, seed)
-    return *runner(arena.benchmark.chains()[index]), runner.driver.simulator
+def run(env, policy, index, step_limit=6, seed=0):
+    runner = ChainRunner(env, lambda: policy, SENTENCES, step_limit, seed)
+    return *runner(env.benchmark.chains()[index]), runner.driver.simulator
 
 
-def test_each_success_moves_straight_on_with_no_reset(arena, line_world):
-    record, actions, simulator = run(arena, policy := line_world.Cheat(), 1)
+def test_each_success_moves_straight_on_with_no_reset(env, line_world):
+    record, actions, simulator = run(env, policy := line_world.Cheat(), 1)
     assert (record.chain.score, record.chain.steps) == (3, (3, 3, 3))
     assert simulator.calls == ["reset"]
     assert actions[:, 0].tolist() == [1] * 6 + [-1] * 3
@@ -38,35 +41,35 @@ def test_each_success_moves_straight_on_with_no_reset(arena, line_world):
     assert len(record.reasons) == 3
 
 
-def test_the_first_failure_ends_the_chain(arena, line_world):
-    record, _, _ = run(arena, policy := line_world.Cheat(), 2)
+def test_the_first_failure_ends_the_chain(env, line_world):
+    record, _, _ = run(env, policy := line_world.Cheat(), 2)
     assert (record.chain.score, record.chain.steps, len(policy.goals)) == (1, (3, 6), 2)
 
 
 @pytest.mark.parametrize(("step_limit", "score"), [(2, 0), (3, 3)])
-def test_the_last_allowed_step_counts(arena, line_world, step_limit, score):
-    assert run(arena, line_world.Cheat(), 0, step_limit)[0].chain.score == score
+def test_the_last_allowed_step_counts(env, line_world, step_limit, score):
+    assert run(env, line_world.Cheat(), 0, step_limit)[0].chain.score == score
 
 
-def test_a_policy_gets_only_its_fields_and_the_sentence(arena, line_world, monkeypatch):
-    record, _, _ = run(arena, watcher := line_world.Watcher(), 0)
+def test_a_policy_gets_only_its_fields_and_the_sentence(env, line_world, monkeypatch):
+    record, _, _ = run(env, watcher := line_world.Watcher(), 0)
     assert all(seen == {"eye"} for seen in watcher.seen)
     assert watcher.goals[0] == Goal("go left")
     assert record.reasons == ()
     monkeypatch.setenv("LINE_DARK", "1")
-    run(arena, walker := line_world.Walker(), 0)
+    run(env, walker := line_world.Walker(), 0)
     assert all(seen == {"hand"} for seen in walker.seen)
 
 
-def test_a_chain_depends_on_its_index_and_the_seed_alone(arena, line_world):
-    runner, chains = ChainRunner(arena, line_world.Walker, 6, 0), arena.benchmark.chains()
+def test_a_chain_depends_on_its_index_and_the_seed_alone(env, line_world):
+    runner, chains = ChainRunner(env, line_world.Walker, SENTENCES, 6, 0), env.benchmark.chains()
     after_others = [runner(chain)[1] for chain in chains][3]
-    np.testing.assert_array_equal(run(arena, line_world.Walker(), 3)[1], after_others)
-    assert run(arena, line_world.Walker(), 3, seed=1)[1][0, 0] != after_others[0, 0]
-    assert run(arena, line_world.Walker(), 0)[1][0, 0] != after_others[0, 0]
+    np.testing.assert_array_equal(run(env, line_world.Walker(), 3)[1], after_others)
+    assert run(env, line_world.Walker(), 3, seed=1)[1][0, 0] != after_others[0, 0]
+    assert run(env, line_world.Walker(), 0)[1][0, 0] != after_others[0, 0]
 
 
-def test_a_served_policy_acts_for_several_simulators_at_once(arena, line_world, monkeypatch):
+def test_a_served_policy_acts_for_several_simulators_at_once(env, line_world, monkeypatch):
     sizes = []
 
     class Counting(line_world.Walker):
@@ -74,24 +77,24 @@ def test_a_served_policy_acts_for_several_simulators_at_once(arena, line_world, 
             sizes.append(len(observations))
             return super().act_batch(observations, carries)
 
-    monkeypatch.setattr(batching, "PATIENCE", 0.1)
+    monkeypatch.setattr(batching, "BATCH_WAIT", 0.1)
     with batching.serving(Counting()) as make, ThreadPoolExecutor(3) as pool:
         remotes = [make() for _ in range(3)]
-        served = list(pool.map(lambda i: run(arena, remotes[i], i), range(3)))
+        served = list(pool.map(lambda i: run(env, remotes[i], i), range(3)))
     assert max(sizes) == 3
     for index, (record, actions, _) in enumerate(served):
-        alone = run(arena, line_world.Walker(), index)
+        alone = run(env, line_world.Walker(), index)
         assert record == alone[0]
         np.testing.assert_array_equal(actions, alone[1])
 
 
-def test_a_served_policys_error_is_raised_as_it_is(arena, line_world):
+def test_a_served_policys_error_is_raised_as_it_is(env, line_world):
     class Failing(line_world.Walker):
         def act(self, observation, carry):
             raise MemoryError("the GPU is full")
 
     with pytest.raises(MemoryError, match="GPU"), batching.serving(Failing()) as make:
-        run(arena, make(), 0)
+        run(env, make(), 0)
 
 
 @pytest.mark.parametrize(
@@ -145,7 +148,23 @@ def test_calvins_own_results_have_our_layout():
     assert CalvinScores.model_validate(published).model_dump() == published
 
 
-def test_a_held_action_counts_every_step_and_ends_with_its_instruction(arena, line_world):
-    record, actions, _ = run(replace(arena, action_repeat=2), policy := line_world.Cheat(), 1)
+def test_a_held_action_counts_every_step_and_ends_with_its_instruction(env, line_world):
+    record, actions, _ = run(replace(env, action_repeat=2), policy := line_world.Cheat(), 1)
     assert (record.chain.steps, len(policy.seen)) == ((3, 3, 3), 6)
     assert actions[:, 0].tolist() == [1] * 6 + [-1] * 3
+
+
+def test_a_metric_without_limits_gets_students_interval():
+    free = Metric(name="return", title="Return")
+    half = 2.7764 * np.sqrt(2.5 / 5)
+    assert estimate(free, [1, 2, 3, 4, 5]).interval == pytest.approx((3 - half, 3 + half), abs=1e-4)
+    assert estimate(free, [7]).interval is None
+    gap = difference(free, [[11, 22, 33, 44, 55]], [[10, 20, 30, 40, 50]])
+    assert gap.interval == pytest.approx((3 - half, 3 + half), abs=1e-4)
+
+
+def test_a_metrics_limits_shift_its_interval():
+    low, high = mean_interval([0, 1, 4], 4)
+    shifted = Metric(name="depth", title="Depth", limits=(-10, -6))
+    assert estimate(shifted, [-10, -9, -6]).interval == pytest.approx((low - 10, high - 10))
+    assert estimate(SUCCESS, [[1, 0, 1], [0, 0, 1]]).interval == rate_interval(1.5, 3)

@@ -1,17 +1,21 @@
 """Whole evaluations of policies that need no training, on worker processes."""
 
 import json
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import av
 import pytest
 from typer.testing import CliRunner
 
 from dreamformer.evaluation import evaluate as evaluating
-from dreamformer.evaluation.contestant import registered
+from dreamformer.evaluation import jobs
 from dreamformer.evaluation.evaluate import evaluate
-from dreamformer.evaluation.folder import Folder, results_of
+from dreamformer.evaluation.folder import Folder, as_begun, results_of
+from dreamformer.evaluation.policies import registered
 from dreamformer.evaluation.protocol import Shard
+from dreamformer.evaluation.report import report
 from dreamformer.run import Run
 from dreamformer.runtime.files import read_json
 from dreamformer.serving.batching import serving
@@ -40,15 +44,14 @@ def unbroken(line_world, tmp_path_factory):
 def test_the_figures_follow_from_the_chains(tmp_path):
     result = score(tmp_path, policy="cheat", chains=3)
     assert [chain.score for chain in result.chains] == [3, 3, 1]
-    written = json.loads((Folder.of(tmp_path, result).path / "results.json").read_text())
+    written = json.loads((Folder.of(tmp_path, result).path / "evaluation.json").read_text())
     counts = {"left": (3, 3), "right": (4, 4), "up": (0, 1)}
-    assert written == {
-        "null": {
-            "avg_seq_len": 7 / 3,
-            "chain_sr": {"1": 1, "2": 2 / 3, "3": 2 / 3},
-            "task_info": {task: {"success": s, "total": t} for task, (s, t) in counts.items()},
-        }
-    }
+    assert [written[key] for key in ("avg_seq_len", "chain_sr", "task_info")] == [
+        7 / 3,
+        {"1": 1, "2": 2 / 3, "3": 2 / 3},
+        {task: {"success": s, "total": t} for task, (s, t) in counts.items()},
+    ]
+    assert not {"metrics", "episodes"} & set(written)
     assert not result.standard
     assert "3 of the 12 chains" in result.reasons[0]
 
@@ -64,7 +67,7 @@ def test_the_official_protocol_is_standard(unbroken):
 
 
 def test_a_finished_evaluation_is_not_run_again(unbroken, monkeypatch):
-    monkeypatch.delattr("dreamformer.evaluation.evaluate.run_jobs")
+    monkeypatch.delattr("dreamformer.evaluation.jobs.run_jobs")
     assert score(unbroken[0]) == unbroken[1]
 
 
@@ -87,7 +90,7 @@ def test_a_crashed_workers_chain_is_run_again(unbroken, tmp_path, monkeypatch, s
 )
 def test_the_command_serves_off_the_cpu_unless_told(tmp_path, monkeypatch, device, options, served):
     calls = []
-    monkeypatch.setattr(evaluating, "serving", lambda policy: calls.append(1) or serving(policy))
+    monkeypatch.setattr(jobs, "serving", lambda policy: calls.append(1) or serving(policy))
     monkeypatch.setattr(
         evaluating, "registered", lambda *given: replace(registered(*given), device=device)
     )
@@ -100,7 +103,7 @@ def test_shards_gather_into_one_run_and_a_torn_record_does_not_count(unbroken, t
     part = score(tmp_path, shard=Shard(1, 3))
     folder = Folder.of(tmp_path, part).path
     assert [chain.index for chain in part.chains] == [1, 4, 7, 10]
-    assert not (part.complete or part.standard or (folder / "results.json").exists())
+    assert not (part.complete or part.standard or (folder / "evaluation.json").exists())
     assert any("PARTIAL" in str(line) for line in describe(part))
     assert results_of(tmp_path) == [(folder, part)]
     score(tmp_path, shard=Shard(2, 3))
@@ -127,11 +130,11 @@ def test_other_conditions_get_another_folder(unbroken, tmp_path, monkeypatch):
     ("change", "remedy"),
     [
         ({"device": "cuda"}, "--device cuda"),
-        ({"dreamformer_version": "0.0.1"}, "DreamFormer 0.0.1"),
+        ({"device": "cuda", "dreamformer_version": "0.1.0"}, "--device cuda"),
         ({"device": "cuda", "seed": 9}, None),
     ],
 )
-def test_chains_of_another_device_or_version_are_named(unbroken, tmp_path, caplog, change, remedy):
+def test_chains_of_another_device_are_named(unbroken, tmp_path, caplog, change, remedy):
     done = Folder.of(*unbroken)
     setup = read_json(done.path / "setup.json", EvalSetup).model_copy(update=change)
     (other := Folder.of(tmp_path, setup)).begin(setup)
@@ -151,7 +154,8 @@ def test_videos_can_be_added_and_change_nothing_else(tmp_path):
     assert stored == filmed
     with av.open(str(folder / filmed.videos[1].path)) as video:
         frames = [frame.to_ndarray(format="gray") for frame in video.decode(video=0)]
-    hand = [frame[100].argmax() / frame.shape[1] * 40 - 20 for frame in (frames[0], frames[-1])]
+    view = 320 * 28 // 20  # in the middle of the frame
+    hand = [(frames[i][100].argmax() - frames[i].shape[1] / 2) / view * 40 for i in (0, -1)]
     assert hand == pytest.approx([-9, -6], abs=1)  # from where "go left" ended
     assert frames[0][320:].max() > 200  # the caption
 
@@ -176,6 +180,8 @@ def test_an_action_that_is_not_finite_is_an_error_and_no_score(tmp_path):
         ((), {"sim_root": "somewhere"}, "--sim-root"),
         ((), {"checkpoint": 5}, "--checkpoint"),
         ((), {"split": "ab-d"}, "abc-d"),
+        (("sim.speed=3",), {}, "no setting sim.speed"),
+        ((), {"policy": "unknown", "shard": Shard(1, 2)}, "the same --policy-id"),
         (("wm.steps=3",), {}, "cannot change wm.steps"),
         (("eval.step=3",), {}, "'steps'"),
         (("agent.inference.replan_every=2",), {}, "trained agent"),
@@ -193,3 +199,51 @@ def test_a_record_of_a_newer_version_is_refused_and_kept(unbroken, tmp_path):
     new.add(old.records()[0].model_copy(update={"version": 2}), old.actions(0))
     with pytest.raises(UserError, match="Upgrade"):
         new.records()
+
+
+def test_a_policy_that_nothing_identifies_is_scored_afresh(tmp_path, monkeypatch, caplog):
+    def length(pace, **options):
+        monkeypatch.setenv("LINE_PACE", str(pace))
+        return score(tmp_path, policy="unknown", chains=1, **options).avg_seq_len
+
+    with caplog.at_level("INFO"):
+        assert length(1) == 3
+    assert length(0) == 0
+    monkeypatch.delattr("dreamformer.evaluation.jobs.run_jobs")
+    assert length(1, policy_id=re.search(r"--policy-id (\w+)", caplog.text)[1]) == 3
+
+
+def test_shards_of_such_a_policy_gather_under_a_stated_id(tmp_path, monkeypatch):
+    monkeypatch.setenv("LINE_PACE", "1")
+    options = {"policy": "unknown", "policy_id": "v1", "chains": 2}
+    assert [score(tmp_path, shard=Shard(i, 2), **options).complete for i in (0, 1)] == [False, True]
+
+
+def test_a_policy_is_known_by_its_fingerprint_and_its_packages_code(
+    line_world, tmp_path, monkeypatch
+):
+    def identity():
+        return registered("walker", line_world.LineWorld.spec).hash
+
+    first = identity()
+    (copy := tmp_path / "line_world.py").write_text(Path(line_world.__file__).read_text())
+    monkeypatch.setattr(line_world.__spec__, "origin", str(copy))
+    assert identity() == first
+    copy.write_text(copy.read_text().replace("uniform(0.2, 1)", "uniform(0.9, 1)"))
+    edited = identity()
+    monkeypatch.setenv("LINE_WEIGHTS", "retrained")
+    assert len({first, edited, identity()}) == 3
+
+
+def test_another_fingerprint_is_another_evaluation_and_another_row(tmp_path, monkeypatch):
+    score(tmp_path, chains=1)
+    monkeypatch.setenv("LINE_WEIGHTS", "retrained")
+    score(tmp_path, chains=1)
+    assert len({row.name for row in report([tmp_path]).tables[0].rows}) == 2
+
+
+@pytest.mark.parametrize(("changed", "found"), [((), True), (("added",), False)])
+def test_a_setting_added_since_matters_only_off_its_default(unbroken, changed, found):
+    path, result = unbroken
+    now = result.model_copy(update={"inference": {"added": 1}, "dreamformer_version": "9"})
+    assert (Folder.of(path, as_begun(path, now, changed)) == Folder.of(path, result)) == found

@@ -11,10 +11,11 @@ from typer.testing import CliRunner
 from dreamformer.data.selection import DataChoice
 from dreamformer.data.writer import new_store
 from dreamformer.evaluation import evaluate as evaluating
-from dreamformer.evaluation.chain import Driver
+from dreamformer.evaluation import jobs
 from dreamformer.evaluation.folder import Folder, results_of
 from dreamformer.evaluation.protocol import Shard
 from dreamformer.evaluation.rollout import rollout
+from dreamformer.evaluation.runner import Driver
 from dreamformer.interfaces.data_source import fields_of
 from dreamformer.run import Run
 from dreamformer.runtime.files import digest, replacing
@@ -136,11 +137,11 @@ def test_a_renderer_mismatch_is_refused_unless_allowed(run):
 
 def test_a_shard_that_starts_beside_a_mismatched_one_does_not_hide_it(run, monkeypatch):
     def measure_while_the_other_runs(*_):
-        monkeypatch.setattr(evaluating, "measure_renderer", lambda *_: 20.0)
+        monkeypatch.setattr(jobs, "measure_renderer", lambda *_: 20.0)
         score(run, chains=12, shard=Shard(0, 2), allow_renderer_mismatch=True)
         return 0.0
 
-    monkeypatch.setattr(evaluating, "measure_renderer", measure_while_the_other_runs)
+    monkeypatch.setattr(jobs, "measure_renderer", measure_while_the_other_runs)
     result = score(run, chains=12, shard=Shard(1, 2))
     assert (result.complete, result.standard, result.renderer_error) == (True, False, 20)
     assert ["20.0 of 255" in reason for reason in result.reasons] == [True]
@@ -166,7 +167,7 @@ def test_lost_reference_frames_are_an_error_that_training_mends(tmp_path, line_w
 
 def test_weights_replaced_meanwhile_do_not_reach_the_policy(run, monkeypatch):
     latest = Run.open(run).weights("agent")
-    before, measure = digest(latest), evaluating.measure_renderer
+    before, measure = digest(latest), jobs.measure_renderer
 
     def train_on_and_measure(*arguments):
         with replacing(latest) as scratch:
@@ -176,7 +177,7 @@ def test_weights_replaced_meanwhile_do_not_reach_the_policy(run, monkeypatch):
             save_file(spoilt, scratch, {"step": "3"})
         return measure(*arguments)
 
-    monkeypatch.setattr(evaluating, "measure_renderer", train_on_and_measure)
+    monkeypatch.setattr(jobs, "measure_renderer", train_on_and_measure)
     result = score(run)
     assert (result.weights, result.training_step) == (before, 2)
     assert digest(latest) != before
@@ -221,6 +222,7 @@ def test_a_rollout_takes_inference_settings(run, monkeypatch):
     ("texts", "options", "message"),
     [
         (["go", " "], {}, "blank"),
+        (["go " * 32_000], {}, "96,000 characters, and the limit is 500"),
         (["go"], {"scene": "E"}, "no scene"),
         (["go"], {"chain": 12}, "no chain"),
         (["go"], {"scene": "A", "chain": 1}, "not both"),

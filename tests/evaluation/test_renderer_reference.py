@@ -4,7 +4,7 @@ import pytest
 from dreamformer.data.collect import collect
 from dreamformer.data.sources import open_data
 from dreamformer.data.writer import new_store
-from dreamformer.evaluation.chain import Arena
+from dreamformer.evaluation.environment import Environment
 from dreamformer.evaluation.renderer_check import rendering_error
 from dreamformer.registry import build, configure
 from dreamformer.run.reference import keep_reference
@@ -31,29 +31,29 @@ def shrunk_play(path, benchmark, scenes, vectors):
 
 
 @pytest.fixture
-def arena(line_world):
+def env(line_world):
     benchmark = line_world.LineWorld()
-    return Arena("line", benchmark, "plain", benchmark.spec.cameras)
+    return Environment("line", benchmark, "plain", benchmark.spec.cameras)
 
 
 @pytest.mark.parametrize(("scene", "matches"), [("B", True), (None, True), ("A", False)])
-def test_frames_are_rendered_again_as_they_first_were(arena, tmp_path, scene, matches):
-    data = shrunk_play(tmp_path / "play", arena.benchmark, [scene], arena.benchmark.spec.vectors)
+def test_frames_are_rendered_again_as_they_first_were(env, tmp_path, scene, matches):
+    data = shrunk_play(tmp_path / "play", env.benchmark, [scene], env.benchmark.spec.vectors)
     keep_reference(data, data.index.episodes, tmp_path / "kept")
-    assert (rendering_error(arena, tmp_path / "kept") == 0) == matches
+    assert (rendering_error(env, tmp_path / "kept") == 0) == matches
 
 
-def test_frames_come_from_across_the_given_episodes_only(arena, tmp_path):
-    data = shrunk_play(tmp_path / "play", arena.benchmark, "ADC", {"hand": 1})
+def test_frames_come_from_across_the_given_episodes_only(env, tmp_path):
+    data = shrunk_play(tmp_path / "play", env.benchmark, "ADC", {"hand": 1})
     keep_reference(data, data.index.episodes[::2], tmp_path / "kept")
     assert "".join(read_arrays(tmp_path / "kept", ReferenceHeader)[1].scenes) == "AAAACCCC"
-    assert rendering_error(arena, tmp_path / "kept") is None  # it lacks `secret`
+    assert rendering_error(env, tmp_path / "kept") is None  # it lacks `secret`
 
 
-def test_data_with_no_states_keeps_nothing(arena, tmp_path):
-    data = shrunk_play(tmp_path / "play", arena.benchmark, "B", {})
+def test_data_with_no_states_keeps_no_frames(env, tmp_path):
+    data = shrunk_play(tmp_path / "play", env.benchmark, "B", {})
     keep_reference(data, data.index.episodes, tmp_path / "kept")
-    assert not (tmp_path / "kept").exists()
+    assert read_arrays(tmp_path / "kept", ReferenceHeader)[0] == {}
 
 
 def test_desk_play_passes_on_the_desk(tmp_path):
@@ -64,4 +64,4 @@ def test_desk_play_passes_on_the_desk(tmp_path):
     data = collect(settings, "AC", tmp_path / "play", workers=1)
     keep_reference(data, data.index.episodes, tmp_path / "kept")
     desk = build(configure("benchmark", "desk"))
-    assert rendering_error(Arena("desk", desk, "tiny", cameras), tmp_path / "kept") < 1
+    assert rendering_error(Environment("desk", desk, "tiny", cameras), tmp_path / "kept") < 1

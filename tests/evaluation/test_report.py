@@ -150,6 +150,7 @@ def test_a_file_from_calvins_evaluator():
     ).tables
     (row,) = table.rows
     assert (table.chains, row.avg_seq_len.value, row.chain_sr["5"].value) == (1000, 4.75, 0.881)
+    assert row.reasons == ()
     assert {score.source for score in table.published} == {"Table I", "Table III"}
     assert all(abs(sum(s.percentages) / 100 - s.avg_seq_len) < 0.011 for s in table.published)
 
@@ -168,6 +169,39 @@ def test_other_files_are_refused(tmp_path, content, message):
     (tmp_path / "file").write_text(content)
     with pytest.raises(UserError, match=message):
         report(["file"])
+
+
+FOUR_CHAINS = {
+    "avg_seq_len": 2.0,
+    "chain_sr": {"1": 0.75, "2": 0.5, "3": 0.25, "4": 0.25, "5": 0.25},
+    "task_info": {"a": {"success": 5, "total": 6}, "b": {"success": 3, "total": 5}},
+}
+NEVER_TRIED = {"task_info": FOUR_CHAINS["task_info"] | {"c": {"success": 0, "total": 0}}}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        {"7": FOUR_CHAINS},
+        {"7": FOUR_CHAINS | {"chains_run": 4}},
+        {"7": FOUR_CHAINS | NEVER_TRIED, "checkpoint": "last.ckpt"},
+        FOUR_CHAINS,
+    ],
+)
+def test_forks_files_are_read_and_a_few_chains_are_not_standard(tmp_path, content):
+    (tmp_path / "file").write_text(json.dumps(content))
+    (table,) = report(["file"], split="abc-d").tables
+    (row,) = table.rows
+    assert (table.simulator, table.chains, row.avg_seq_len.value) == ("calvin", 4, 2)
+    assert "Not standard: it takes 4 of the 1000 chains." in (tmp_path / "report.html").read_text()
+
+
+def test_a_result_is_written_as_the_released_version_wrote_it(tmp_path):
+    ((original, _),) = results_of(ORIGINAL)
+    Folder(tmp_path).finish(RESULT)
+    assert (tmp_path / "results.json").read_text() == (original / "results.json").read_text()
+    ours, theirs = (json.loads((f / "evaluation.json").read_text()) for f in (tmp_path, original))
+    assert ours.keys() == theirs.keys()
 
 
 def test_only_a_report_is_replaced(tmp_path):

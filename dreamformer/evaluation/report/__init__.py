@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dreamformer.data.splits import find_split
 from dreamformer.evaluation.folder import results_of
+from dreamformer.evaluation.report import cells
 from dreamformer.evaluation.report.charts import HEIGHT, WIDTH, charts
 from dreamformer.evaluation.report.comparison import compare
 from dreamformer.evaluation.report.entries import entries_of
@@ -37,8 +38,9 @@ def report(
 ) -> Comparison:
     """Compare runs and `results.json` files, and write the page.
 
-    A file from CALVIN's evaluator does not say what it scored. `split` states that it was this
-    split, in `simulator`. The page of one run goes in its folder, and any other in this one.
+    A file from a benchmark's own evaluator does not say what it scored. `split` states that it was
+    this split, in that benchmark or else in `simulator`. The page of one run goes in its folder,
+    and any other in this one.
     """
     paths = list({Path(source).resolve(): Path(source) for source in sources}.values())
     if not paths:
@@ -91,6 +93,7 @@ def _write(page: Path, comparison: Comparison, folders: dict[Path, str], names: 
     text = pages.get_template("report.html.jinja").render(
         title=names[0] if len(names) == 1 else f"{len(names)} results side by side",
         comparison=comparison,
+        layout=cells,
         runs=runs,
         curves=curves,
         size=(WIDTH, HEIGHT),

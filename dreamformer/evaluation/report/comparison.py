@@ -2,19 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
-
-from dreamformer import registry
+from dreamformer.data.benchmarks import benchmark_configs
 from dreamformer.evaluation.report.entries import Entry, Test
-from dreamformer.evaluation.scores import mean_interval, rate_interval
-from dreamformer_schemas.base import UserError
-from dreamformer_schemas.comparison import Estimate, PublishedScore, Row, ScoreTable
-from dreamformer_schemas.results import Interval, TaskCount
+from dreamformer.evaluation.scores import LENGTH, difference, estimate
+from dreamformer_schemas.comparison import PublishedScore, Row, ScoreTable
+from dreamformer_schemas.results import Metric, TaskCount
 
 Key = TypeVar("Key")
 
@@ -43,7 +38,6 @@ def _table(test: Test, entries: Sequence[Entry], names: dict[Path, str]) -> Scor
 
     methods = list(_grouped(distinct, row_of).values())
     rows: list[Row] = []
-    first = np.array([entry.scores for entry in methods[0]]).mean(0)
     for seeds in methods:
         siblings = [entry for entry in distinct if entry.source == seeds[0].source]
         telling = [
@@ -54,54 +48,47 @@ def _table(test: Test, entries: Sequence[Entry], names: dict[Path, str]) -> Scor
         ]
         name = ", ".join(names[entry.source] for entry in seeds)
         name += f" ({', '.join(telling)})" if telling else ""
-        rows.append(_row(name, seeds, first if rows and test.paired else None))
+        rows.append(_row(name, seeds, methods[0] if rows and test.paired else ()))
     return ScoreTable(
         title=test.title,
         simulator=test.simulator,
         split=test.split,
-        chains=len(first),
+        chains=len(next(iter(entries[0].values.values()))),
+        noun=test.noun,
+        metrics=tuple(entries[0].values),
         rows=tuple(rows),
         published=_published(test),
     )
 
 
-def _row(name: str, seeds: Sequence[Entry], reference: NDArray[np.float64] | None) -> Row:
-    """Each chain counts once, with its mean over the seeds: more seeds are not more chains."""
-    scores, longest = np.array([entry.scores for entry in seeds]), seeds[0].longest
-    chains, difference = scores.mean(0), None
-    if reference is not None:
-        low, high = mean_interval(chains - reference + longest, 2 * longest)
-        difference = Estimate(
-            value=(chains - reference).mean(), interval=(low - longest, high - longest)
-        )
+def _row(name: str, seeds: Sequence[Entry], reference: Sequence[Entry]) -> Row:
+    metrics = {m.name: estimate(m, _values(seeds, m)) for m in seeds[0].values}
+    gaps = {
+        m.name: difference(m, _values(seeds, m), _values(reference, m))
+        for m in seeds[0].values
+        if reference
+    }
     done, tried = Counter[str](), Counter[str]()
     for entry in seeds:
         done.update({task: count.success for task, count in entry.task_info.items()})
         tried.update({task: count.total for task, count in entry.task_info.items()})
-    reached = {str(n): scores >= n for n in range(1, longest + 1)}
     return Row(
         name=name,
         sources=tuple(str(entry.source) for entry in seeds),
-        chain_sr={
-            n: _estimate(hits, rate_interval(hits.mean(0).sum(), len(chains)))
-            for n, hits in reached.items()
-        },
-        avg_seq_len=_estimate(scores, mean_interval(chains, longest)),
-        difference=difference,
+        metrics=metrics,
+        differences=gaps,
+        chain_sr={n: rate for n, rate in metrics.items() if LENGTH in metrics and n != LENGTH},
+        avg_seq_len=metrics.get(LENGTH),
+        difference=gaps.get(LENGTH),
         task_info={t: TaskCount(success=done[t], total=tried[t]) for t in sorted(tried)},
         reasons=tuple(dict.fromkeys(reason for entry in seeds for reason in entry.reasons)),
     )
 
 
-def _estimate(values: NDArray[np.int64 | np.bool_], interval: Interval) -> Estimate:
-    """From values (seeds, chains)."""
-    means = values.mean(1)
-    spread = means.std(ddof=1) if len(means) > 1 else None
-    return Estimate(value=means.mean(), interval=interval, spread=spread)
+def _values(seeds: Sequence[Entry], metric: Metric) -> list[list[float]]:
+    return [entry.values[metric] for entry in seeds]
 
 
 def _published(test: Test) -> tuple[PublishedScore, ...]:
-    with suppress(UserError):  # a simulator that is not installed here has none
-        scores = registry.configure("benchmark", test.simulator or "").published()
-        return tuple(score for score in scores if score.split == test.split)
-    return ()
+    config = benchmark_configs().get(test.simulator or "")  # it may not be installed here
+    return tuple(s for s in config.published() if s.split == test.split) if config else ()

@@ -1,26 +1,27 @@
-"""The scores that a report compares: a run's evaluations, or a file from CALVIN's evaluator."""
+"""The scores that a report compares: a run's evaluations, or a file from another evaluator."""
 
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
-
+from dreamformer.data.benchmarks import benchmark_configs
 from dreamformer.evaluation.folder import results_of
+from dreamformer.evaluation.scores import Values, in_a_row, values_of
 from dreamformer.run import COLLECTED, WEIGHTS, Run
 from dreamformer.run.length import ended_by
 from dreamformer.runtime.files import digest, read_json
 from dreamformer.training.settings import SECTIONS
 from dreamformer_schemas.base import UserError
-from dreamformer_schemas.results import CalvinScores, EvalResult, TaskCount
+from dreamformer_schemas.comparison import ImportedScores
+from dreamformer_schemas.results import EvalResult, TaskCount
 from dreamformer_schemas.run import DataRecord
 
 LARGEST_FILE = 20_000_000  # bytes
-MOST_CHAINS = 1_000_000
 # What decides a score besides the policy. Evaluations that differ in any are never pooled.
-TEST = {"simulator", "simulator_version", "scene", "split", "step_limit", "sentences"}
-METHOD = {"policy", "renderer", "inference", "trained_on"}
+TEST = {"simulator", "simulator_version", "simulator_settings", "scene", "split"}
+TEST |= {"step_limit", "sentences", "metric_definitions"}
+METHOD = {"policy", "policy_hash", "renderer", "inference", "trained_on"}
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Test:
     split: str | None
     paired: bool
     """Whether each chain's own score is known."""
+    noun: str = "chain"
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,7 @@ class Entry:
     weights: str
     details: dict[str, str]
     """Words that tell it from its source's other evaluations."""
-    scores: list[int]
-    longest: int
+    values: Values
     task_info: dict[str, TaskCount]
     reasons: tuple[str, ...]
     final: bool = False
@@ -63,34 +64,42 @@ def entries_of(source: Path, simulator: str | None, split: str | None) -> list[E
     if source.name in ("results.json", beside.name) and beside.exists():
         run = source.resolve().parent.parent.parent
         return [_entry(run if Run.exists(run) else source.parent, read_json(beside, EvalResult))]
-    return list(_foreign(source, simulator, split))
+    return list(_imported(source, simulator, split))
 
 
 def _entry(source: Path, result: EvalResult) -> Entry:
-    numbers, first = [chain.index for chain in result.chains], result.first_chain
-    span = f"chains {first}-{first + result.chain_count - 1}"
-    title = (
-        f"Score in the {result.simulator} simulator ({result.simulator_version}): "
-        f"{f'split {result.split}' if result.split else 'no split is claimed'}, "
-        f"{span if result.complete else f'UNFINISHED, {len(numbers)} of {span}'}, "
-        f"{result.step_limit} steps"
+    numbers, first = result.indices, result.first_chain
+    span = f"{result.noun}s {first}-{first + result.chain_count - 1}"
+    about = [f"{key} = {json.dumps(value)}" for key, value in result.simulator_settings.items()]
+    claim = (
+        [f"split {result.split}"] if result.split else ["no split is claimed"] * bool(result.chains)
     )
-    key = json.dumps([result.model_dump(mode="json", include=TEST), numbers, span], sort_keys=True)
+    scope = span if result.complete else f"UNFINISHED, {len(numbers)} of {span}"
+    title = (
+        f"Score in the {result.simulator} simulator "
+        f"({'; '.join([result.simulator_version, *about])}): "
+        f"{', '.join([*claim, scope])}, {result.step_limit} steps"
+    )
+    # The one sentence of a benchmark with one task comes from the policy's own training data.
+    own = {"sentences"} if result.episodes and len(result.sentences) == 1 else set()
+    key = json.dumps(
+        [result.model_dump(mode="json", include=TEST - own), numbers, span], sort_keys=True
+    )
     training, final = _training(source, result)
     method = [result.model_dump(mode="json", include=METHOD), training]
     details = {"policy": f"{result.policy} policy", "step": f"step {result.training_step}"}
     details |= {"seed": f"evaluation seed {result.seed}", "renderer": f"{result.renderer} renderer"}
     details |= {"device": f"on {result.device}", "version": f"version {result.dreamformer_version}"}
+    details |= {"code": f"policy hash {(result.policy_hash or 'none')[:8]}"}
     details |= {name: f"{name} {json.dumps(value)}" for name, value in result.inference.items()}
     return Entry(
-        test=Test(key, title, result.simulator, result.split, paired=True),
+        test=Test(key, title, result.simulator, result.split, paired=True, noun=result.noun),
         source=source,
         method=json.dumps(method, sort_keys=True),
         weights=result.weights or "",
         details=details,
         final=final,
-        scores=[chain.score for chain in result.chains],
-        longest=len(result.chain_sr),
+        values=values_of(result),
         task_info=result.task_info,
         reasons=result.reasons,
     )
@@ -133,48 +142,37 @@ def _play(run: Run, data: DataRecord) -> object:
     return run.recipe.collect.model_dump(mode="json", exclude={"seed"})
 
 
-def _foreign(path: Path, simulator: str | None, split: str | None) -> Iterator[Entry]:
-    if path.stat().st_size > LARGEST_FILE:
-        raise UserError(f"{path} is too large to be a results.json (the limit is 20 MB).")
-    try:
-        epochs = TypeAdapter(dict[str, CalvinScores]).validate_python(json.loads(path.read_bytes()))
-    except (ValueError, RecursionError) as error:
-        first = error.errors()[0] if isinstance(error, ValidationError) else None
-        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}" if first else error
-        raise UserError(f"{path} is not a results.json of CALVIN's evaluator ({cause}).") from None
-    if not epochs:
-        raise UserError(f"{path} holds no results.")
-    for epoch, result in epochs.items():
-        scores = _scores(result, path)
+def _imported(path: Path, simulator: str | None, split: str | None) -> Iterator[Entry]:
+    reader, found = _read_scores(path)
+    for each in found:
         claim = f"stated to be of split {split}" if split else "simulator and split not stated"
-        title = f"Score from CALVIN's evaluator: {claim}, {len(scores)} chains"
+        title = f"Score from {each.evaluator}: {claim}, {len(each.scores)} chains"
         # With no word on what it is, a file cannot be taken to be like any other.
-        key = title if split else f"{title} {path.resolve()}"
+        key = f"{title} {each.longest} {'' if split else path.resolve()}"
         yield Entry(
-            test=Test(key, title, simulator if split else None, split, paired=False),
+            test=Test(key, title, (simulator or reader) if split else None, split, paired=False),
             source=path,
-            method=f"{path.resolve()} {epoch}",
+            method=f"{path.resolve()} {each.name}",
             weights="",
-            details={"epoch": f"epoch {epoch}"},
-            scores=scores,
-            longest=len(result.chain_sr),
-            task_info=result.task_info,
-            reasons=(),
+            details={"name": each.name},
+            values=in_a_row(each.scores, each.longest),
+            task_info=each.task_info,
+            reasons=each.reasons,
         )
 
 
-def _scores(result: CalvinScores, path: Path) -> list[int]:
-    """The file has no count of chains, but each ends in one failure or in a full score."""
-    done = sum(count.success for count in result.task_info.values())
-    tried = sum(count.total for count in result.task_info.values())
-    rates = [result.chain_sr.get(str(n + 1), -1) for n in range(len(result.chain_sr))]
-    count = done / result.avg_seq_len if result.avg_seq_len > 0 else tried
-    if 0.5 < count <= MOST_CHAINS and rates and all(0 <= rate <= 1 for rate in rates):
-        reached = [round(rate * round(count)) for rate in (1, *rates)]
-        falling = reached == sorted(reached, reverse=True)
-        if falling and (sum(reached[1:]), reached[0] - reached[-1]) == (done, tried - done):
-            return [sum(chain < n for n in reached[1:]) for chain in range(reached[0])]
+def _read_scores(path: Path) -> tuple[str, tuple[ImportedScores, ...]]:
+    """The scores in a file, with the name of the benchmark that knows its layout."""
+    if path.stat().st_size > LARGEST_FILE:
+        raise UserError(f"{path} is too large to be a results.json (the limit is 20 MB).")
+    try:
+        document = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path} is not a results.json ({error}).") from None
+    for name, config in benchmark_configs().items():
+        if found := config.read_scores(document, path):
+            return name, found
     raise UserError(
-        f"In {path}, avg_seq_len, chain_sr and task_info do not describe the same chains. Use the "
-        "file as CALVIN's evaluator wrote it."
+        f"{path} is not a results.json: it holds no results that an installed benchmark knows. "
+        "Name a run's folder, or the file that a benchmark's own evaluator wrote."
     )

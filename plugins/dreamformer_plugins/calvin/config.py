@@ -1,9 +1,13 @@
 from pathlib import Path
 
+from pydantic import BaseModel, JsonValue
+
 from dreamformer_plugins.calvin.published import PUBLISHED
+from dreamformer_plugins.calvin.results import read_results, results_file
 from dreamformer_plugins.calvin.scenes import SCENES
-from dreamformer_schemas.comparison import PublishedScore
+from dreamformer_schemas.comparison import ImportedScores, PublishedScore
 from dreamformer_schemas.parts import BenchmarkConfig, Quantities
+from dreamformer_schemas.results import EvalResult
 from dreamformer_schemas.split import Split
 
 SPLITS = tuple(
@@ -15,6 +19,9 @@ SPLITS = tuple(
 class CalvinTasksConfig(BenchmarkConfig):
     def splits(self) -> tuple[Split, ...]:
         return SPLITS
+
+    def result_files(self, result: EvalResult) -> dict[str, BaseModel]:
+        return {"results.json": results_file(result)}
 
     def quantities(self, scene: str | None) -> Quantities:
         blocks = SCENES[scene].blocks if scene in SCENES else ("first", "second", "third")
@@ -38,3 +45,6 @@ class CalvinConfig(CalvinTasksConfig):
 
     def published(self) -> tuple[PublishedScore, ...]:
         return PUBLISHED
+
+    def read_scores(self, document: JsonValue, path: Path) -> tuple[ImportedScores, ...]:
+        return read_results(document, path)

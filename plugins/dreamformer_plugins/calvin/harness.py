@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from dreamformer.evaluation.environment import check_fit
 from dreamformer.interfaces.policy import Action, Goal, Observation
 from dreamformer.loading import load_policy
 from dreamformer.run import Run
+from dreamformer.serving.controller import Controller
 from dreamformer_plugins.calvin.benchmark import CalvinTasks
 from dreamformer_schemas.base import UserError
 
@@ -28,27 +30,23 @@ class CalvinModel:
     ) -> None:
         opened = Run.open(run)
         data = opened.trained("agent").data
-        if data.spec.action_size != CalvinTasks.spec.action_size:
-            raise UserError(
-                f"{run} has {data.spec.action_size} actions, and CALVIN's robot takes "
-                f"{CalvinTasks.spec.action_size}. Use a run that trained on CALVIN's data."
-            )
+        remedy = "Use a run that trained on CALVIN's data."
+        check_fit(data.spec, CalvinTasks.spec, "CALVIN's robot", remedy)
         if (data.origin.simulator, data.origin.renderer) != ("calvin", "egl"):
             log.warning(
                 "%s did not train on CALVIN's EGL pictures (simulator: %s, renderer: %s), so it "
                 "will score low in a harness that renders those.",
-                *(run, data.origin.simulator, data.origin.renderer),
+                *(run, data.origin.simulator or "not named", data.origin.renderer or "not named"),
             )
         weights = opened.weights("agent", checkpoint)
-        self._policy = load_policy(opened, device=device, weights=weights)
-        self._seed, self._repeat = seed, data.origin.action_repeat
+        policy = load_policy(opened, device=device, weights=weights)
+        self._controller = Controller(policy, data.spec.action_size, data.origin.action_repeat)
+        self._seed = seed
         self.reset()
 
     def reset(self) -> None:
         """Forget everything seen so far. CALVIN's evaluator calls this before each instruction."""
         self._goal: str | None = None
-        self._carry: Any = None
-        self._held: list[Action] = []
 
     def step(self, obs: Mapping[str, Any], goal: str) -> Action:
         """The next relative action, (7,), for `calvin_env`'s raw observation and a sentence."""
@@ -59,22 +57,18 @@ class CalvinModel:
             )
         observation = self._observation(obs)
         if self._goal is None:
-            self._carry = self._policy.start(self._episode_seed(observation, goal))
+            self._controller.start(self._episode_seed(observation, goal))
         if goal != self._goal:
-            self._carry, self._goal = self._policy.instruct(Goal(goal), self._carry), goal
-            self._held = []
-        if not self._held:
-            action, self._carry = self._policy.act(observation, self._carry)
-            self._held = [action] * self._repeat
-        # A copy: commit 1431a46 scales it in place.
-        command = np.array(self._held.pop(), np.float32)
+            self._controller.instruct(Goal(goal))
+            self._goal = goal
+        command = self._controller.act(lambda: observation)
         command[-1] = 1 if command[-1] > 0 else -1
         return command
 
     def _observation(self, obs: Mapping[str, Any]) -> Observation:
         fields = {**obs, **obs.get("rgb_obs", {})}
         observation: Observation = {}
-        for name in self._policy.fields:
+        for name in self._controller.policy.fields:
             if name not in fields:
                 raise UserError(f"The observation has no {name}. Pass calvin_env's own, unwrapped.")
             value = np.asarray(fields[name])

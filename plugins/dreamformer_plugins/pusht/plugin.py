@@ -1,0 +1,7 @@
+from dreamformer.registry import Part, hookimpl
+from dreamformer_plugins.pusht.config import PushTConfig
+
+
+@hookimpl
+def dreamformer_parts() -> list[Part]:
+    return [Part("pusht", PushTConfig, f"{__package__}.benchmark:PushT")]

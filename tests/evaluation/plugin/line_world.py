@@ -98,6 +98,9 @@ class Walker(Policy):
     def __init__(self, config=None, spec=None):
         self.goals, self.seen = [], []
 
+    def fingerprint(self):
+        return os.environ.get("LINE_WEIGHTS", "")
+
     def start(self, seed):
         return np.random.default_rng(seed), 0
 
@@ -125,6 +128,16 @@ class Cheat(Walker):
         return 1
 
 
+class Unknown(Walker):
+    """As one that reads a file, and does not say so."""
+
+    def fingerprint(self):
+        return None
+
+    def pace(self, rng):
+        return float(os.environ["LINE_PACE"])
+
+
 class Diverged(Walker):
     def pace(self, rng):
         return np.nan
@@ -146,7 +159,7 @@ class Words:
 
 @hookimpl
 def dreamformer_parts():
-    policies = ("Walker", "Watcher", "Cheat", "Diverged")
+    policies = ("Walker", "Watcher", "Cheat", "Unknown", "Diverged")
     return [
         Part("line", BenchmarkConfig, "line_world:LineWorld"),
         Part("words", LanguageConfig, "line_world:Words"),

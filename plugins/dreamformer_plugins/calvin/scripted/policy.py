@@ -34,6 +34,10 @@ class ScriptedPolicy(Policy[Memory]):
         if not set(self.fields) <= set(spec.vectors):
             raise UserError("The scripted policy needs CALVIN's robot_obs and scene_obs.")
 
+    def fingerprint(self) -> str:
+        """Its actions follow from its code alone."""
+        return ""
+
     def start(self, seed: int) -> Memory:
         return Memory()
 

@@ -13,7 +13,13 @@ class RandomPolicy(Policy[Draws]):
     fields = ()
 
     def __init__(self, config: RandomConfig, spec: DataSpec) -> None:
-        self.size, self.binary = spec.action_size, list(spec.binary_actions)
+        limits = np.array([each.limits or (-1, 1) for each in spec.dimensions], float)
+        self.low, self.high = limits[:, 0], limits[:, 1]
+        self.binary = list(spec.binary_actions)
+
+    def fingerprint(self) -> str:
+        """Its actions follow from its code alone."""
+        return ""
 
     def start(self, seed: int) -> Draws:
         return seed, 0
@@ -23,6 +29,7 @@ class RandomPolicy(Policy[Draws]):
 
     def act(self, observation: Observation, carry: Draws) -> tuple[Action, Draws]:
         seed, drawn = carry
-        action = np.random.default_rng([seed, drawn]).uniform(-1, 1, self.size)
-        action[self.binary] = np.where(action[self.binary] > 0, 1, -1)
+        action = np.random.default_rng([seed, drawn]).uniform(self.low, self.high)
+        nearer_end = np.where(action > (self.low + self.high) / 2, self.high, self.low)
+        action[self.binary] = nearer_end[self.binary]
         return action.astype(np.float32), (seed, drawn + 1)

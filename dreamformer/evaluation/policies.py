@@ -1,8 +1,10 @@
 """The policy to evaluate: a run's agent with its weights pinned, or a registered policy."""
 
 import hashlib
+import json
+import secrets
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,8 +19,10 @@ from dreamformer.interfaces.policy import Policy
 from dreamformer.recipes import override
 from dreamformer.run import Run
 from dreamformer.runtime.files import replacing
+from dreamformer.runtime.source_code import source_hash
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec
+from dreamformer_schemas.parts import PartConfig
 from dreamformer_schemas.recipe import Recipe
 from dreamformer_schemas.results import TrainingData
 from dreamformer_schemas.run import StageName
@@ -27,7 +31,7 @@ MakePolicy = Callable[[], Policy[Any]]
 
 
 @dataclass(frozen=True)
-class Contestant:
+class PolicySource:
     name: str
     sees_images: bool
     pin: Callable[[Path], MakePolicy]
@@ -38,6 +42,12 @@ class Contestant:
     training_step: int | None = None
     trained_on: dict[StageName, TrainingData] = field(default_factory=dict)
     inference: dict[str, Any] = field(default_factory=dict)
+    changed_inference: frozenset[str] = frozenset()
+    """The inference settings that are not at their defaults."""
+    hash: str | None = None
+    """What tells it from another policy of the same name, besides its weights and settings."""
+    made_up_id: str | None = None
+    """Set where nothing can show that it is the same next time, so that no result is reused."""
 
 
 def is_for_agent(key: str, recipe: Recipe) -> bool:
@@ -47,15 +57,38 @@ def is_for_agent(key: str, recipe: Recipe) -> bool:
     return key.startswith("agent.inference.") or key in places
 
 
-def registered(name: str, spec: DataSpec) -> Contestant:
-    make = partial(registry.build, registry.configure("policy", name), spec)
-    return Contestant(name, not spec.cameras.keys().isdisjoint(make().fields), lambda _: make)
+def registered(name: str, spec: DataSpec, stated_id: str | None = None) -> PolicySource:
+    """It may read anything, so only its own `fingerprint` or the user's word identifies it."""
+    config = registry.configure("policy", name)
+    policy = (make := partial(registry.build, config, spec))()
+    fingerprint = policy.fingerprint() if hasattr(policy, "fingerprint") else None
+    made_up = secrets.token_hex(4) if fingerprint is None and not stated_id else None
+    return PolicySource(
+        name,
+        sees_images=not spec.cameras.keys().isdisjoint(policy.fields),
+        pin=lambda _: make,
+        hash=_hash([config], fingerprint or "", stated_id or made_up or ""),
+        made_up_id=made_up,
+    )
+
+
+def _hash(configs: Iterable[PartConfig], *marks: str) -> str | None:
+    """Of these parts' code and the marks. DreamFormer's own code is known by its release."""
+    installed, modules = registry.installed(), list[str]()
+    for config in configs:
+        part = installed.part(config.kind, config.name)
+        if dict(installed.parts)[part] != "dreamformer":
+            own = [] if part.config.__module__.startswith("dreamformer_schemas.") else [part.config]
+            modules += [part.target.partition(":")[0], *(each.__module__ for each in own)]
+    if not (modules or any(marks)):
+        return None
+    return hashlib.sha256(json.dumps([source_hash(modules), *marks]).encode()).hexdigest()[:16]
 
 
 @contextmanager
 def trained(
     run: Run, checkpoint: int | None, device: str, overrides: Sequence[str]
-) -> Iterator[Contestant]:
+) -> Iterator[PolicySource]:
     """The weights are opened once, so training may replace their file at any moment."""
     path = run.weights("agent", checkpoint)
     agent = override(run.recipe, overrides).agent
@@ -68,7 +101,7 @@ def trained(
                     shutil.copyfileobj(file, out)
             return partial(_load, run, device, copy, overrides)
 
-        yield Contestant(
+        yield PolicySource(
             name=agent.name,
             sees_images=bool(run.trained("agent").data.spec.cameras),
             pin=pin,
@@ -81,6 +114,10 @@ def trained(
             },
             weights=hashlib.file_digest(file, "sha256").hexdigest(),
             inference=agent.model_dump(mode="json").get("inference", {}),
+            changed_inference=frozenset(
+                agent.model_dump(exclude_defaults=True).get("inference", ())
+            ),
+            hash=_hash(run.recipe.parts().values()),
         )
 
 

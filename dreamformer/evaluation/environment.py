@@ -1,0 +1,116 @@
+"""Choosing the simulator and renderer: those that a run's training data came from."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from math import isclose
+from pathlib import Path
+from typing import Any
+
+from dreamformer import registry
+from dreamformer.data.benchmarks import configure_benchmark
+from dreamformer.interfaces.benchmark import Benchmark
+from dreamformer.run import Run
+from dreamformer.run.reference import kept_sentences
+from dreamformer.runtime.spelling import suggest
+from dreamformer_schemas.base import UserError
+from dreamformer_schemas.data import DataSpec, Size
+from dreamformer_schemas.run import DataRecord
+
+
+@dataclass(frozen=True)
+class Environment:
+    """A benchmark, set up for one policy."""
+
+    name: str
+    benchmark: Benchmark
+    renderer: str
+    cameras: Mapping[str, Size]
+    action_repeat: int = 1
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The benchmark's own, where they are not its defaults and can change a score."""
+    labels: Sequence[str] = ()
+    """The commonest sentences that the policy trained on."""
+
+    def sentence(self, task: str) -> str:
+        return self.benchmark.sentence_for(task, self.labels)
+
+
+def as_recipe_overrides(overrides: Sequence[str], simulator: str | None) -> list[str]:
+    """`--sim NAME` and `--set sim.KEY=VALUE` are short for settings of a recipe's `eval.sim`."""
+    named = [f"eval.sim.name={json.dumps(simulator)}"] if simulator else []
+    return [*(re.sub(r"^\s*(?=sim\b)", "eval.", change) for change in overrides), *named]
+
+
+def open_environment(
+    sim: Mapping[str, Any],
+    sim_root: Path | None = None,
+    renderer: str | None = None,
+    run: Run | None = None,
+    device: str = "cpu",
+) -> Environment:
+    """The simulator of `sim`, a recipe's `eval.sim`, set up to draw what `run`'s agent saw."""
+    data, settings = run.trained("agent").data if run else None, dict(sim)
+    if not (name := str(settings.pop("name", None) or (data and data.origin.simulator) or "")):
+        raise UserError("This run's training data names no simulator. Choose one with --sim.")
+    config = configure_benchmark(name, sim_root, settings)
+    benchmark: Benchmark = registry.build(config)
+    if gpu := re.fullmatch(r"auto|cuda(?::(\d{1,2}))?", device):
+        benchmark.render_on(int(gpu[1] or 0))
+    cameras = benchmark.spec.cameras
+    if data:
+        remedy = f"Choose another with --sim, or see its settings in `dreamformer plugins {name}`."
+        check_fit(data.spec, benchmark.spec, f"the {name} simulator", remedy)
+        _check_rate(name, benchmark, data)
+        cameras = data.spec.cameras | data.origin.rendered_at
+        if data.origin.renderer in benchmark.renderers:
+            renderer = renderer or data.origin.renderer
+    renderer = renderer or benchmark.renderers[0]
+    if renderer not in benchmark.renderers:
+        raise UserError(
+            f"The {name} simulator has no renderer {renderer!r}. "
+            f"{suggest(renderer, benchmark.renderers)}"
+        )
+    places = {"name", "root", *config.adjustable}
+    return Environment(
+        name,
+        benchmark,
+        renderer,
+        cameras,
+        action_repeat=data.origin.action_repeat if data else 1,
+        settings=config.model_dump(mode="json", exclude=places, exclude_defaults=True),
+        labels=kept_sentences(run.reference("agent")) if run else (),
+    )
+
+
+def check_fit(ours: DataSpec, theirs: DataSpec, simulator: str, remedy: str) -> None:
+    """Refuse a run's data, `ours`, if it is of another robot than the simulator's."""
+    if ours.action_size != theirs.action_size or not set(ours.cameras) <= set(theirs.cameras):
+        raise UserError(
+            f"This run has {_outline(ours)}, but {simulator} has {_outline(theirs)}. {remedy}"
+        )
+    if unlike := [k for k, width in ours.vectors.items() if theirs.vectors.get(k, width) != width]:
+        here, there = (" and ".join(str(s.vectors[k]) for k in unlike) for s in (ours, theirs))
+        raise UserError(
+            f"This run's data is of another robot: the widths of {' and '.join(unlike)} are "
+            f"{here}, against {there} in {simulator}. {remedy}"
+        )
+
+
+def _outline(spec: DataSpec) -> str:
+    cameras = f"cameras {', '.join(spec.cameras)}" if spec.cameras else "no cameras"
+    return f"{cameras} and {spec.action_size} actions"
+
+
+def _check_rate(name: str, benchmark: Benchmark, data: DataRecord) -> None:
+    """Only an official simulator is sure of its rate, and its own play has that rate."""
+    if benchmark.official_steps is None or data.origin.simulator == name or not data.frame_rate:
+        return
+    if not isclose(
+        rate := data.frame_rate * data.origin.action_repeat, benchmark.step_rate, rel_tol=0.05
+    ):
+        raise UserError(
+            f"This run's data has {rate:g} steps a second, but the {name} simulator has "
+            f"{benchmark.step_rate:g}. Train on data at that rate, or choose another with --sim."
+        )
