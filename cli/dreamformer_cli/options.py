@@ -20,7 +20,30 @@ SetOption = Annotated[
 ]
 DataOption = Annotated[
     list[Path] | None,
-    typer.Option("--data", help="A store, or a data set as distributed. Repeatable."),
+    typer.Option(
+        "--data",
+        help="A store, CALVIN's data, a LeRobot folder or hf://datasets/OWNER/NAME. Repeatable.",
+    ),
+]
+ActionsOption = Annotated[
+    str | None,
+    typer.Option(
+        "--actions",
+        metavar="KINDS",
+        show_default="what the data shows",
+        help="increment, absolute or switch: one for all, one for each, or as NAME=KIND,0-5=KIND.",
+    ),
+]
+SensorsOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--sensors",
+        metavar="FIELDS|none",
+        help="The vector fields that the robot senses for itself, and that a policy may be given.",
+    ),
+]
+TrustActionsOption = Annotated[
+    bool, typer.Option("--trust-actions", help="Take actions that do not explain the motion.")
 ]
 InferEpisodesOption = Annotated[
     bool,

@@ -14,6 +14,7 @@ from typing import get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dreamformer.data.limits import stray_values
 from dreamformer.data.store import field_file, wrong_sizes
 from dreamformer.interfaces.data_source import Frames, fields_of
 from dreamformer.runtime.files import read_json, write_json
@@ -128,7 +129,5 @@ def conform(piece: Mapping[str, ArrayLike], spec: DataSpec, title: str, first: i
 
 
 def stray_actions(actions: np.ndarray, spec: DataSpec) -> np.ndarray:
-    """(T, A) -> (T,): the actions that leave [-1, 1], or are not -1 or +1 where they must be."""
-    beyond = np.abs(actions) - 1
-    binary = np.abs(beyond[:, list(spec.binary_actions)])
-    return np.asarray((beyond > 1e-5).any(1) | (binary > 1e-5).any(1))
+    """(T, A) -> (T,): the actions that `spec` does not allow."""
+    return np.asarray(stray_values(actions, spec).any(1))

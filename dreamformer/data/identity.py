@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from dreamformer.interfaces.data_source import DataSource, fields_of
+from dreamformer.interfaces.data_source import DataSource, Frames, fields_of
 from dreamformer_schemas.data import DataIndex, Episode
 
 SAMPLED_FRAMES = 256
@@ -21,6 +22,17 @@ def content_hash(index: DataIndex, frames: Any) -> str:
     index = index.model_copy(update={"spec": index.spec.essence()})
     content = [index.model_dump(mode="json", exclude_defaults=True), frames]
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def frame_hashes(frames: Frames) -> NDArray[np.uint64]:
+    """(T,): a hash of each frame's fields. None is 0."""
+    hashes = []
+    for rows in zip(*frames.values(), strict=True):
+        hasher = hashlib.sha256()
+        for row in rows:
+            hasher.update(row.data)
+        hashes.append(int.from_bytes(hasher.digest()[:8]) or 1)
+    return np.array(hashes, np.uint64)
 
 
 def sample_hash(

@@ -1,28 +1,36 @@
 """`data import`: any source, or a part of it, as a store."""
 
 import logging
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from dreamformer.data.describing import describe, spelt_out
 from dreamformer.data.episode_files import NewEpisode
 from dreamformer.data.identity import content_hash, sample_hash
-from dreamformer.data.layout import frames_at_once, labels_by_episode
-from dreamformer.data.sources import heed, open_unchecked, refuse_faults
-from dreamformer.data.splits import scene_letters
+from dreamformer.data.import_options import ImportOptions
+from dreamformer.data.layout import (
+    covered,
+    frames_at_once,
+    labels_by_episode,
+    shifted,
+    unread_vectors,
+)
+from dreamformer.data.limits import range_findings
+from dreamformer.data.reviews import TRUSTED, excused, is_trusted, review
+from dreamformer.data.sources import heed, open_format, refuse_faults
 from dreamformer.data.store import Store
 from dreamformer.data.writer import write_store
 from dreamformer.interfaces.data_source import DataSource, Frames, fields_of
 from dreamformer.runtime.images import resize as resize_picture
-from dreamformer.runtime.spelling import suggest
 from dreamformer_schemas.base import UserError
-from dreamformer_schemas.data import ACTION, DataSpec, Episode, Label, Size
+from dreamformer_schemas.data import ACTION, DataSpec, Episode, Label
 from dreamformer_schemas.store import Finding, StorePlan
 
-LARGEST_SIDE = 4096
 INHERITED = "Before the import: "
 
 log = logging.getLogger(__name__)
@@ -32,162 +40,152 @@ def import_data(
     source: str | Path,
     out: str | Path,
     *,
-    resize: Sequence[str] = (),
-    scenes: str | None = None,
-    episodes: str | None = None,
-    assume_scenes: str | None = None,
     infer_episodes: bool = False,
+    action_field: Sequence[str] = (),
+    validation: float | None = None,
     workers: int | None = None,
+    **options: Any,
 ) -> DataSource:
-    """Copy `source` into a store. The options take the same text as the command's."""
-    data = open_unchecked(Path(source), infer_episodes=infer_episodes)
-    index = data.index
-    cameras = _sizes(resize, index.spec.cameras)
-    chosen = dict(enumerate(index.episodes))
-    if assume_scenes is not None:
-        chosen = _with_scene(chosen, _letters(assume_scenes, "--assume-scenes"))
-    if scenes is not None:
-        chosen = _in_scenes(chosen, _letters(scenes, "--scenes"))
-    if episodes is not None:
-        chosen = _numbered(chosen, episodes, len(index.episodes))
-    heed(found for found in data.findings if found.episode is None or found.episode in chosen)
+    """Copy `source` into a store. The other `options` are those of `ImportOptions`."""
+    settings = {"action_field": action_field, "validation": validation}
+    data = open_format(Path(source), infer_episodes, **settings)
+    return Import(data, ImportOptions(**options)).write(Path(out), workers)
 
-    # A store's fingerprint covers every byte. Another's samples frames, perhaps of a damaged
-    # episode that is being left out.
-    kept = list(chosen.values())
-    content = data.fingerprint() if isinstance(data, Store) else sample_hash(data, kept)
-    resized = {name: size for name, size in index.spec.cameras.items() if cameras[name] != size}
-    plan = StorePlan(
-        spec=index.spec.model_copy(update={"cameras": cameras}),
-        origin=index.origin.model_copy(update={"rendered_at": resized | index.origin.rendered_at}),
-        frame_rate=data.frame_rate,
-        settings={
-            "source": content_hash(index, content),
-            "episodes": list(chosen),
-            "scenes": "".join(episode.scene or "?" for episode in kept),
-        },
-    )
-    labels = labels_by_episode(index)
-    copier = _Copier(data, plan.spec, [(n, chosen[n], labels[n]) for n in chosen])
-    lengths = [episode.stop - episode.start for episode in kept]
-    warnings = [_inherited(found) for found in data.findings if found.episode is None]
-    if stated := [chosen[n].scene for n in chosen if chosen[n] != index.episodes[n]]:
-        message = (
-            f"Scene {stated[0]} was stated with --assume-scenes for {len(stated):,} episodes; the "
-            f"data did not give it."
+
+@dataclass(frozen=True)
+class _Part:
+    """Frames of the source's episode `number` that become one episode of the store."""
+
+    number: int
+    frames: Episode
+    labels: Sequence[Label]
+    checks: Sequence[Episode] = ()  # the first part of an episode checks all its parts
+
+
+class Import:
+    """All that can be decided, or refused, before a frame is copied.
+
+    Kinds of action that the data does not show are taken from `like`.
+    """
+
+    def __init__(
+        self, data: DataSource, options: ImportOptions, like: DataSpec | None = None
+    ) -> None:
+        index, spec = data.index, options.spec(data.index.spec)
+        chosen = options.chosen(index)
+        rate = data.frame_rate if options.frame_rate is None else options.frame_rate
+        if not 0 < rate < math.inf:
+            raise UserError(f"--frame-rate {rate} is not a rate. Give the frames in a second.")
+        self.data, self.trusted = data, options.trust_actions or is_trusted(data)
+
+        def relevant(findings: Sequence[Finding]) -> list[Finding]:
+            kept = (found for found in findings if found.field in (None, *fields_of(spec)))
+            return [found for found in kept if found.episode is None or found.episode in chosen]
+
+        self.findings = relevant(data.findings)
+        heed(self.findings)
+        refuse_faults(excused(relevant(review(data)), self.trusted))
+        spec = describe(data, spec, options.actions, options.sensors, like).settled()
+        self.parts = _parts(data, chosen, options.labelled_only)
+
+        # Other fingerprints sample frames, perhaps of a damaged episode that is left out.
+        kept, whole = list(chosen.values()), isinstance(data, Store) or data.needs_import
+        content = data.fingerprint() if whole else sample_hash(data, kept)
+        sizes = index.spec.cameras
+        resized = {name: sizes[name] for name, size in spec.cameras.items() if size != sizes[name]}
+        earlier = {k: v for k, v in index.origin.rendered_at.items() if k in spec.cameras}
+        self.plan = StorePlan(
+            spec=spec,
+            origin=index.origin.model_copy(update={"rendered_at": resized | earlier}),
+            frame_rate=rate,
+            settings={
+                "source": content_hash(index, content),
+                "episodes": list(chosen),
+                "scenes": "".join(episode.scene or "?" for episode in kept),
+            }
+            | ({"labelled_only": True} if options.labelled_only else {}),
         )
-        warnings.append(Finding(severity="warning", kind="stated-scenes", message=message))
-    return write_store(
-        Path(out),
-        plan,
-        lengths,
-        lambda: copier,
-        workers=workers,
-        title="Importing",
-        warnings=warnings,
-    )
+        self.warnings = [_inherited(found) for found in self.findings if found.episode is None]
+        if stated := [chosen[n].scene for n in chosen if chosen[n] != index.episodes[n]]:
+            message = (
+                f"Scene {stated[0]} was stated with --assume-scenes for {len(stated):,} episodes; "
+                f"the data did not give it."
+            )
+            self.warnings.append(Finding(severity="warning", kind="stated-scenes", message=message))
+        if options.trust_actions and not is_trusted(data):
+            self.warnings.append(TRUSTED)
+
+    def write(self, out: Path, workers: int | None) -> DataSource:
+        if not self.data.states_kinds:
+            log.info("Actions are taken to be %s.", spelt_out(self.plan.spec))
+        lengths = [part.frames.stop - part.frames.start for part in self.parts]
+        return write_store(
+            out,
+            self.plan,
+            lengths,
+            lambda: self._episode,
+            workers=workers,
+            title="Importing",
+            warnings=self.warnings,
+        )
+
+    def _episode(self, place: int) -> NewEpisode:
+        part = self.parts[place]
+        own = (found for found in self.findings if part.checks and found.episode == part.number)
+        warnings = [_inherited(found) for found in own]
+        pieces = self._pieces(part, warnings)
+        assert part.frames.subset != "unused"
+        return NewEpisode(pieces, part.labels, part.frames.subset, part.frames.scene, warnings)
+
+    def _pieces(self, part: _Part, warnings: list[Finding]) -> Iterator[Frames]:
+        """After the last, what the checks find is added to `warnings`."""
+        data, spec = self.data, self.plan.spec
+        episode, names = data.index.episodes[part.number], list(fields_of(spec))
+        # A format that has checks of its own is shown the fields that are left out, too.
+        checked = data.index.spec if type(data).check is not DataSource.check else spec
+        vectors = unread_vectors(checked, episode.stop - episode.start) if part.checks else {}
+        step = min(frames_at_once(data.index.spec), frames_at_once(spec))
+        for span in part.checks or [part.frames]:
+            row, copied = span.start - episode.start, span == part.frames
+            wanted = list(dict.fromkeys([*(names if copied else ()), *vectors]))
+            for frames in data.stream(span.start, span.stop, wanted, step):
+                for name, values in vectors.items():
+                    values[row : row + len(frames[name])] = frames[name]
+                row += len(frames[ACTION])
+                if copied:
+                    yield _resized({name: frames[name] for name in names}, spec)
+        if part.checks:
+            found = excused(data.check(part.number, vectors), self.trusted)
+            refuse_faults(found)
+            found += range_findings(data, part.number, vectors[ACTION], spec)
+            warnings += [each for each in map(_inherited, found) if each not in warnings]
+
+
+def _resized(frames: Frames, spec: DataSpec) -> Frames:
+    for name, size in spec.cameras.items():
+        if frames[name].shape[1:3] != size:
+            frames[name] = np.stack([resize_picture(picture, size) for picture in frames[name]])
+    return frames
+
+
+def _parts(data: DataSource, chosen: dict[int, Episode], labelled_only: bool) -> list[_Part]:
+    labels, parts = labels_by_episode(data.index), []
+    for number, episode in chosen.items():
+        spans = covered(labels[number]) if labelled_only else [(0, episode.stop - episode.start)]
+        own = [
+            _Part(
+                number,
+                episode.model_copy(update={"start": episode.start + a, "stop": episode.start + b}),
+                shifted((label for label in labels[number] if a <= label.start < b), -a),
+            )
+            for a, b in spans
+        ]
+        parts += [replace(first, checks=[part.frames for part in own]) for first in own[:1]]
+        parts += own[1:]
+    if not parts:
+        raise UserError("These episodes have no label, so --labelled-only leaves nothing of them.")
+    return parts
 
 
 def _inherited(found: Finding) -> Finding:
     return found.model_copy(update={"message": INHERITED + found.message.removeprefix(INHERITED)})
-
-
-@dataclass(frozen=True)
-class _Copier:
-    source: DataSource
-    spec: DataSpec
-    episodes: Sequence[tuple[int, Episode, Sequence[Label]]]  # with their numbers in the source
-
-    def __call__(self, place: int) -> NewEpisode:
-        number, episode, labels = self.episodes[place]
-        warnings = [_inherited(found) for found in self.source.findings if found.episode == number]
-        pieces = self._pieces(number, warnings)
-        return NewEpisode(pieces, labels, episode.subset, episode.scene, warnings)
-
-    def _pieces(self, number: int, warnings: list[Finding]) -> Iterator[Frames]:
-        """After the last, what the source's own check finds is added to `warnings`."""
-        spec, episode = self.source.index.spec, self.source.index.episodes[number]
-        vectors: dict[str, list[np.ndarray]] = {name: [] for name in (*spec.vectors, ACTION)}
-        step = min(frames_at_once(spec), frames_at_once(self.spec))
-        for start in range(episode.start, episode.stop, step):
-            frames = self.source.read(start, min(start + step, episode.stop), list(fields_of(spec)))
-            for name, size in self.spec.cameras.items():
-                if size != spec.cameras[name]:
-                    frames[name] = np.stack([resize_picture(p, size) for p in frames[name]])
-            for name, parts in vectors.items():
-                parts.append(frames[name])
-            yield frames
-        found = self.source.check(number, {name: np.concatenate(p) for name, p in vectors.items()})
-        refuse_faults(found)
-        warnings += map(_inherited, found)
-
-
-def _sizes(requests: Sequence[str], cameras: Mapping[str, Size]) -> dict[str, Size]:
-    sizes = dict(cameras)
-    parts = [part.strip() for request in requests for part in request.split(",")]
-    for part in sorted(parts, key=lambda part: "=" in part):  # one camera's size overrides all's
-        match = re.fullmatch(r"(?:(.+)=)?([0-9]{1,9})(?:[xX]([0-9]{1,9}))?", part)
-        size = (int(match[2]), int(match[3] or match[2])) if match else (0, 0)
-        if not match or not 1 <= min(size) <= max(size) <= LARGEST_SIDE:
-            raise UserError(
-                f"--resize {part} is not a size from 1 to {LARGEST_SIDE}. Write 64, 64x96 (height "
-                f"by width) or {next(iter(cameras), 'CAMERA')}=64."
-            )
-        if match[1] and match[1] not in cameras:
-            raise UserError(f"There is no camera {match[1]!r}. {suggest(match[1], cameras)}")
-        sizes |= dict.fromkeys([match[1]] if match[1] else cameras, size)
-    return sizes
-
-
-def _letters(text: str, option: str) -> set[str]:
-    if not re.fullmatch("[A-Za-z][A-Za-z, ]*", text):
-        raise UserError(f"{option} takes the letters of scenes, such as D or ABC, not {text!r}.")
-    return scene_letters(text)
-
-
-def _with_scene(episodes: dict[int, Episode], letters: set[str]) -> dict[int, Episode]:
-    if len(letters) > 1:
-        raise UserError(
-            "A store records one scene for each episode, so --assume-scenes takes one letter here. "
-            "For frames of several scenes, import without it and give it to `train`."
-        )
-    unknown = [n for n, e in episodes.items() if e.subset == "training" and e.scene is None]
-    if not unknown:
-        log.warning("--assume-scenes changes nothing: the data gives every training frame's scene.")
-    update = {"scene": letters.pop()}
-    return episodes | {number: episodes[number].model_copy(update=update) for number in unknown}
-
-
-def _in_scenes(episodes: dict[int, Episode], letters: set[str]) -> dict[int, Episode]:
-    present = {episode.scene for episode in episodes.values() if episode.subset == "training"}
-    if None in present:
-        raise UserError(
-            "--scenes needs the scene of every training episode, and the data does not give them. "
-            "If all are of one scene, state it with --assume-scenes."
-        )
-    if lacking := letters - present:
-        raise UserError(
-            f"The data has no training frames of scene {', '.join(sorted(lacking))}. It has: "
-            f"{', '.join(sorted(map(str, present))) or 'none'}."
-        )
-    return {n: e for n, e in episodes.items() if e.subset == "validation" or e.scene in letters}
-
-
-def _numbered(episodes: dict[int, Episode], text: str, total: int) -> dict[int, Episode]:
-    if re.fullmatch("[0-9]{1,9}", text):
-        subsets = {episode.subset for episode in episodes.values()}
-        groups = [[n for n, e in episodes.items() if e.subset == subset] for subset in subsets]
-        wanted = {number for group in groups for number in group[: int(text)]}
-    else:
-        wanted = set()
-        for part in text.split(","):
-            match = re.fullmatch("([0-9]{1,9})(?:-([0-9]{1,9}))?", part.strip())
-            if not match or not int(match[1]) <= int(match[2] or match[1]) < total:
-                raise UserError(
-                    f"--episodes takes a count, such as 5, or episode numbers from 0 to "
-                    f"{total - 1}, such as 0-3,7. {part!r} is neither."
-                )
-            wanted |= set(range(int(match[1]), int(match[2] or match[1]) + 1))
-    if wanted.isdisjoint(episodes):
-        raise UserError(f"--episodes {text} leaves no episode to import. Choose others.")
-    return {number: episode for number, episode in episodes.items() if number in wanted}

@@ -1,14 +1,16 @@
 """`data info`: a data set's figures, and all that is wrong with it."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import get_args
 
-from dreamformer.data.layout import labels_by_episode
+from dreamformer.data.layout import covered, labels_by_episode
+from dreamformer.data.reviews import excused, is_trusted, review
 from dreamformer.data.scan import scan
 from dreamformer.data.sources import open_unchecked
 from dreamformer.data.splits import fitting_split
+from dreamformer.data.vetting import repeated_labels
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import Label, Subset
@@ -21,14 +23,17 @@ def data_info(
     path: str | Path,
     *,
     infer_episodes: bool = False,
+    action_field: Sequence[str] = (),
     check_frames: bool = True,
     workers: int | None = None,
 ) -> DataInfo:
     """Damage is reported in `findings`. Only data whose index cannot be read at all raises."""
-    source = open_unchecked(Path(path), infer_episodes=infer_episodes)
+    source = open_unchecked(Path(path), infer_episodes=infer_episodes, action_field=action_field)
     findings = list(source.findings)
     if check_frames:
-        findings += scan(source, workers)
+        findings += excused(scan(source, workers), is_trusted(source))
+        told = {(found.severity, found.kind, found.episode) for found in findings}
+        findings += [f for f in review(source) if (f.severity, f.kind, f.episode) not in told]
     fingerprint = None
     if not any(finding.severity == "fault" for finding in findings):
         try:
@@ -58,13 +63,13 @@ def data_info(
 def _figures(source: DataSource, subset: Subset) -> SubsetInfo:
     scenes: Counter[str] = Counter()
     labels: list[Label] = []
-    episodes = covered = 0
+    episodes = labelled = 0
     for episode, own in zip(source.index.episodes, labels_by_episode(source.index), strict=True):
         if episode.subset == subset:
             episodes += 1
             scenes[episode.scene or UNKNOWN] += episode.stop - episode.start
             labels += own
-            covered += _covered(own)
+            labelled += sum(stop - start for start, stop in covered(own))
     return SubsetInfo(
         episodes=episodes,
         frames=scenes.total(),
@@ -72,17 +77,9 @@ def _figures(source: DataSource, subset: Subset) -> SubsetInfo:
         scenes=dict(sorted(scenes.items())),
         labels=len(labels),
         sentences=len({label.text for label in labels}),
-        labelled_share=covered / max(1, scenes.total()),
-        tasks=dict(sorted(Counter(label.task or UNKNOWN for label in labels).items())),
+        labelled_share=labelled / max(1, scenes.total()),
+        tasks=dict(sorted(Counter(label.task or label.text for label in labels).items())),
     )
-
-
-def _covered(labels: list[Label]) -> int:
-    covered = reached = 0
-    for label in sorted(labels, key=lambda label: label.start):
-        covered += max(0, label.stop - max(label.start, reached))
-        reached = max(reached, label.stop)
-    return covered
 
 
 def _shortcomings(source: DataSource, training: SubsetInfo) -> Iterator[Finding]:
@@ -98,7 +95,4 @@ def _shortcomings(source: DataSource, training: SubsetInfo) -> Iterator[Finding]
             f"claims no split unless you state it with --assume-scenes."
         )
         yield Finding(severity="warning", kind="unknown-scenes", message=message)
-    labels = source.index.labels
-    if repeats := len(labels) - len(set(labels)):
-        message = f"{repeats:,} labels repeat another's frames and sentence, and so count twice."
-        yield Finding(severity="warning", kind="repeated-labels", message=message)
+    yield from repeated_labels(source.index)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dreamformer.interfaces.data_source import fields_of
+from dreamformer.interfaces.data_source import Frames, fields_of
 from dreamformer_schemas.data import DataIndex, DataSpec, Label
 
 PIECE_BYTES = 1 << 24
@@ -20,6 +20,15 @@ def frame_bytes(spec: DataSpec) -> int:
 def frames_at_once(spec: DataSpec) -> int:
     """How many frames to hold while passing over a long episode."""
     return max(1, PIECE_BYTES // frame_bytes(spec))
+
+
+def unread_vectors(spec: DataSpec, frames: int) -> Frames:
+    """The action and each vector field, all NaN."""
+    return {
+        name: np.full((frames, *field.shape), np.nan, field.dtype)
+        for name, field in fields_of(spec).items()
+        if name not in spec.cameras
+    }
 
 
 def episode_of(index: DataIndex, start: int, stop: int) -> int:
@@ -40,6 +49,17 @@ def labels_by_episode(index: DataIndex) -> list[list[Label]]:
     for label in index.labels:
         groups[episode_of(index, label.start, label.stop)].append(label)
     return [shifted(group, -e.start) for group, e in zip(groups, index.episodes, strict=True)]
+
+
+def covered(labels: Iterable[Label]) -> list[tuple[int, int]]:
+    """The (start, stop) of each unbroken run of labelled frames."""
+    spans: list[tuple[int, int]] = []
+    for label in sorted(labels, key=lambda label: label.start):
+        if spans and label.start <= spans[-1][1]:
+            spans[-1] = (spans[-1][0], max(spans[-1][1], label.stop))
+        else:
+            spans.append((label.start, label.stop))
+    return spans
 
 
 def runs(numbers: NDArray[np.integer[Any]]) -> list[tuple[int, int]]:

@@ -25,6 +25,7 @@ class Rearranged(DataSource, ABC):
                 self._places.append((source, episode.start - start))
         first = chosen[0][0]
         self.frame_rate = first.frame_rate
+        self.quick_vectors = all(source.quick_vectors for source, _ in chosen)
         self.index = first.index.model_copy(
             update={"episodes": tuple(episodes), "labels": tuple(labels)}
         )
@@ -32,6 +33,10 @@ class Rearranged(DataSource, ABC):
     def read(self, start: int, stop: int, fields: Sequence[str]) -> Frames:
         source, shift = self._places[episode_of(self.index, start, stop)]
         return source.read(start + shift, stop + shift, fields)
+
+    def describe(self, start: int, stop: int) -> str:
+        source, shift = self._places[episode_of(self.index, start, stop)]
+        return source.describe(start + shift, stop + shift)
 
     def read_into(self, start: int, stop: int, out: Frames) -> None:
         source, shift = self._places[episode_of(self.index, start, stop)]

@@ -1,21 +1,22 @@
 """Reading every frame of a source, to find what would break or mislead training."""
 
-import hashlib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dreamformer.data.episode_files import stray_actions
-from dreamformer.data.layout import frames_at_once, runs
+from dreamformer.data.identity import frame_hashes
+from dreamformer.data.layout import frames_at_once, runs, unread_vectors
+from dreamformer.data.limits import range_findings
 from dreamformer.interfaces.data_source import DataSource, Frames, fields_of
 from dreamformer.runtime.progress import progress
 from dreamformer.runtime.workers import run_jobs
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import ACTION
-from dreamformer_schemas.store import Finding
+from dreamformer_schemas.store import UNREADABLE, Finding
 
 RANGES_LISTED = 20  # for each episode
 LONGEST_EPISODE = 10_000_000  # frames: four days at 30 Hz
@@ -48,12 +49,9 @@ def _scan(source: DataSource, number: int) -> _Scanned:
         message = f"Episode {number} claims {length:,} frames, too many to check. Mend its index."
         fault = Finding(severity="fault", kind="index", message=message, episode=number)
         return _Scanned([fault], np.zeros(0, np.uint64))
-    fields = fields_of(spec)
-    vectors: Frames = {
-        name: np.full((length, *field.shape), np.nan, field.dtype)
-        for name, field in fields.items()
-        if name not in spec.cameras
-    }
+    if any(found.kind == UNREADABLE and found.episode == number for found in source.findings):
+        return _Scanned([], np.zeros(0, np.uint64))
+    vectors = unread_vectors(spec, length)
     hashes = np.zeros(length, np.uint64)
     causes: dict[int, str] = {}
     for start, frames in _pieces(source, number):
@@ -64,7 +62,7 @@ def _scan(source: DataSource, number: int) -> _Scanned:
         count = len(frames[ACTION])
         for name, values in vectors.items():
             values[row : row + count] = frames[name]
-        hashes[row : row + count] = [_hash(frames, place) for place in range(count)]
+        hashes[row : row + count] = frame_hashes(frames)
 
     findings = []
     finite = np.logical_and.reduce([np.isfinite(values).all(1) for values in vectors.values()])
@@ -77,15 +75,7 @@ def _scan(source: DataSource, number: int) -> _Scanned:
     if rest := broken[RANGES_LISTED:]:
         message = f"Episode {number} has {len(rest):,} more ranges of unusable frames."
         findings.append(Finding(severity="fault", kind="frames", message=message, episode=number))
-    if len(stray := np.flatnonzero(stray_actions(vectors[ACTION], spec))):
-        first = episode.start + int(stray[0])
-        message = (
-            f"Actions outside [-1, 1], or not -1 or +1 in a binary dimension ({len(stray):,}), "
-            f"first in {source.describe(first, first + 1)}. A policy cannot imitate them."
-        )
-        findings.append(
-            Finding(severity="warning", kind="action-range", message=message, episode=number)
-        )
+    findings += range_findings(source, number, vectors[ACTION], spec)
     return _Scanned(findings + source.check(number, vectors), hashes)
 
 
@@ -93,7 +83,12 @@ def _pieces(source: DataSource, number: int) -> Iterator[tuple[int, Frames | Use
     """Each readable stretch of an episode, and the error of each frame that is not readable."""
     episode, names = source.index.episodes[number], list(fields_of(source.index.spec))
     step = frames_at_once(source.index.spec)
-    for start in range(episode.start, episode.stop, step):
+    reached = episode.start
+    with suppress(UserError):
+        for frames in source.stream(episode.start, episode.stop, names, step):
+            yield reached, frames
+            reached += len(frames[ACTION])
+    for start in range(reached, episode.stop, step):
         stop = min(start + step, episode.stop)
         try:
             yield start, source.read(start, stop, names)
@@ -103,13 +98,6 @@ def _pieces(source: DataSource, number: int) -> Iterator[tuple[int, Frames | Use
                     yield frame, source.read(frame, frame + 1, names)
                 except UserError as error:
                     yield frame, error
-
-
-def _hash(frames: Frames, row: int) -> int:
-    hasher = hashlib.sha256()
-    for values in frames.values():
-        hasher.update(values[row].data)
-    return int.from_bytes(hasher.digest()[:8]) or 1
 
 
 def _leaks(source: DataSource, hashes: list[NDArray[np.uint64]]) -> Iterator[Finding]:
@@ -124,7 +112,7 @@ def _leaks(source: DataSource, hashes: list[NDArray[np.uint64]]) -> Iterator[Fin
         if len(shared := np.flatnonzero(nearest == own)):
             message = (
                 f"Training frames that are also validation frames ({len(shared):,}), first "
-                f"{source.describe(*runs(shared + episode.start)[0])}. Validation losses will look "
-                f"better than they are."
+                f"{source.describe(*runs(shared + episode.start)[0])}. A run leaves those "
+                f"out of validation."
             )
             yield Finding(severity="warning", kind="leak", message=message, episode=number)

@@ -1,18 +1,27 @@
 """The episodes that a stage trains on, and the record of them that the run keeps."""
 
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydantic import BaseModel
+
+from dreamformer.data.import_options import ImportOptions
+from dreamformer.data.leaks import without_leaks
+from dreamformer.data.opening import Opening
 from dreamformer.data.rearranged import Rearranged
-from dreamformer.data.sources import open_data
+from dreamformer.data.sources import joined, open_format, refuse_faults
 from dreamformer.data.splits import find_split, fitting_split, scene_letters, splits_of
 from dreamformer.interfaces.data_source import DataSource
+from dreamformer.runtime.files import read_json
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import Episode
 from dreamformer_schemas.run import DataRecord
 from dreamformer_schemas.split import Split
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -23,6 +32,18 @@ class DataChoice:
     split: str | None = None
     infer_episodes: bool = False
     stated_scenes: str | None = None
+    actions: str | None = None
+    """These three are as for `data import`."""
+    sensors: Sequence[str] = ()
+    trust_actions: bool = False
+
+    def import_options(self, longest_side: int | None = None) -> ImportOptions:
+        return ImportOptions(
+            longest_side=longest_side,
+            actions=self.actions,
+            sensors=self.sensors,
+            trust_actions=self.trust_actions,
+        )
 
 
 class Selection(Rearranged):
@@ -43,9 +64,14 @@ class Selection(Rearranged):
 
 
 def choose_data(
-    run: Path, choice: DataChoice, inherited: DataRecord | None
+    run: Path, choice: DataChoice, inherited: DataRecord | None, opening: Opening | None = None
 ) -> tuple[DataSource, DataRecord]:
-    """Open the chosen data, or the inherited data where no path is given."""
+    """Open the chosen data, or the inherited data where no path is given.
+
+    Unless `opening` says otherwise, it has to fit a model that learnt from the inherited data.
+    None of its validation frames is one that the run trains on.
+    """
+    opening = opening or Opening(run, choice.import_options(), inherited)
     paths = list(choice.paths)
     if inherited and not paths:
         paths = [run / path for path in inherited.paths]
@@ -53,7 +79,7 @@ def choose_data(
             if not path.exists():
                 raise UserError(f"The run's data is no longer at {path}. Name a copy with --data.")
     infer = choice.infer_episodes or bool(inherited and inherited.infer_episodes)
-    data = open_data(paths, infer_episodes=infer)
+    data, paths = opening.open(paths, infer)
     simulator = data.index.origin.simulator
     named = choice.split or (inherited.split if inherited else None)
     split = find_split(named, simulator) if named else None
@@ -78,8 +104,33 @@ def choose_data(
         origin=data.index.origin,
         scenes=_scenes(data, stated),
         training_frames=sum(episode.stop - episode.start for episode in training_episodes(data)),
+        frame_rate=data.frame_rate,
     )
-    return data, record
+    earlier = _trained_on(run, opening.model, record) if opening.model else []
+    return without_leaks(data, earlier), record
+
+
+class _Stage(BaseModel):
+    data: DataRecord
+
+
+def _trained_on(run: Path, model: DataRecord, record: DataRecord) -> list[DataSource]:
+    """The other data that the run has learnt from: an agent's need not be its world model's."""
+    stage = run / "wm" / "stage.json"
+    records = [model, *([read_json(stage, _Stage).data] if stage.exists() else [])]
+    others = {each.fingerprint: each for each in records if each.fingerprint != record.fingerprint}
+    sources = []
+    for other in others.values():
+        paths = [run / path for path in other.paths]
+        try:
+            data = joined([open_format(path, other.infer_episodes) for path in paths], paths)
+            refuse_faults(data.findings)
+        except UserError as error:
+            log.warning("Validation frames cannot be compared with the run's own data. %s", error)
+            continue
+        split = find_split(other.split, other.origin.simulator) if other.split else None
+        sources.append(Selection(data, split.training_scenes) if split else data)
+    return sources
 
 
 def training_episodes(data: DataSource) -> list[Episode]:

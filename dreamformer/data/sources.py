@@ -3,10 +3,15 @@
 import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
 
 from dreamformer import registry
+from dreamformer.data.describing import describe
 from dreamformer.data.identity import content_hash, sample_hash
 from dreamformer.data.rearranged import Rearranged
+from dreamformer.data.restated import Restated
 from dreamformer.data.store import Store
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.runtime.differences import differences, spell_out
@@ -15,41 +20,82 @@ from dreamformer_schemas.data import Episode
 from dreamformer_schemas.parts import DataFormatConfig
 from dreamformer_schemas.store import Finding
 
+WARNINGS_SHOWN = 5  # of each kind
+
 log = logging.getLogger(__name__)
 
 
 def open_data(paths: Sequence[str | Path], *, infer_episodes: bool = False) -> DataSource:
     """Stores, or data sets in any registered format, as one source. Damaged data is refused."""
-    if not paths:
-        raise UserError("No data was given. Name a store or a data set.")
     sources = [open_unchecked(Path(path), infer_episodes=infer_episodes) for path in paths]
     for source in sources:
         heed(source.findings)
+    return joined(sources, paths)
+
+
+def joined(sources: Sequence[DataSource], paths: Sequence[str | Path]) -> DataSource:
+    if not sources:
+        raise UserError("No data was given. Name a store or a data set.")
     return sources[0] if len(sources) == 1 else Joined(sources, [str(path) for path in paths])
 
 
-def open_unchecked(path: Path, *, infer_episodes: bool = False) -> DataSource:
+def open_unchecked(path: Path, *, infer_episodes: bool = False, **settings: Any) -> DataSource:
     """One source, whose `findings` are the caller's to look at."""
-    if not path.exists():
-        raise UserError(f"There is no data at {path}: the path does not exist.")
-    if Store.recognises(path):
-        return Store(path)
+    source = open_format(path, infer_episodes, **settings)
+    if source.states_kinds:
+        return source
+    description = describe(source, source.index.spec)
+    source = Restated(source, spec=description.spec)
+    if description.unclear:
+        asked = Finding(severity="warning", kind="action-kinds", message=description.question())
+        source.findings = [*source.findings, asked]
+    return source
+
+
+def open_format(path: Path, infer_episodes: bool = False, **settings: Any) -> DataSource:
+    """One source, just as its format gives it. The format gets the `settings` that are given."""
+    given = {key: value for key, value in settings.items() if value not in (None, (), [])}
     formats = registry.installed().of_kind(DataFormatConfig.kind)
+    if Store.recognises(path):
+        _refuse_settings(given, "a store")
+        return Store(path)
     for part in formats:
         if issubclass(part.config, DataFormatConfig) and part.config.recognises(path):
-            config = part.config(name=part.name, infer_episodes=infer_episodes)
+            _refuse_settings(given.keys() - part.config.model_fields, f"{part.name} data")
+            try:
+                config = part.config(name=part.name, infer_episodes=infer_episodes, **given)
+            except ValidationError as error:
+                first = error.errors()[0]
+                raise UserError(f"{_option(str(first['loc'][0]))}: {first['msg']}.") from None
             source: DataSource = registry.build(config, path)
             return source
+    if not path.exists():
+        raise UserError(f"There is no data at {path}: the path does not exist.")
     known = "".join(f"\n  {part.name}: {part.summary}" for part in formats)
     raise UserError(f"{path} is neither a store nor data in a known format:{known}")
+
+
+def _refuse_settings(keys: Iterable[str], what: str) -> None:
+    for key in sorted(keys):
+        raise UserError(f"{_option(key)} does not apply to {what}. Leave it out.")
+
+
+def _option(key: str) -> str:
+    return f"--{key.replace('_', '-')}"
 
 
 def heed(findings: Iterable[Finding]) -> None:
     """Refuse the first fault, or else log the warnings."""
     findings = list(findings)
     refuse_faults(findings)
-    for finding in findings:
-        log.warning("%s", finding.message)
+    for kind in dict.fromkeys(finding.kind for finding in findings):
+        messages = list(dict.fromkeys(found.message for found in findings if found.kind == kind))
+        for message in messages[:WARNINGS_SHOWN]:
+            log.warning("%s", message)
+        if rest := messages[WARNINGS_SHOWN:]:
+            log.warning(
+                "There are %d more like it, which `dreamformer data info` lists.", len(rest)
+            )
 
 
 def refuse_faults(findings: Iterable[Finding]) -> None:
@@ -90,6 +136,8 @@ class Joined(Rearranged):
                     )
                 chosen[-1][1].append(number)
         super().__init__(chosen)
+        self.states_kinds = sources[0].states_kinds
+        self.findings = [found for source in sources for found in source.findings]
 
     def fingerprint(self) -> str:
         return content_hash(self.index, self._fingerprints)

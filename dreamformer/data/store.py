@@ -2,7 +2,7 @@
 
 import mmap
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ MANIFEST = "store.json"
 PLAN = "plan.json"
 # On Linux, all the pages of a read are mapped by one call, and not by a fault for each.
 AT_ONCE = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
+PICTURE_BYTES_REVIEWED = 1 << 28
 REMEDY = "Restore it from a copy, or make the store again in a new folder."
 
 
@@ -51,14 +52,17 @@ class Store(DataSource):
     and memory, maps and file handles do not grow with the data.
     """
 
-    def __init__(self, path: Path) -> None:
+    quick_vectors = True
+
+    def __init__(self, path: Path, manifest: StoreManifest | None = None) -> None:
+        """A writer gives the `manifest` that it has yet to write."""
         self.path = path.absolute()
-        if not (path / MANIFEST).exists() and (path / PLAN).exists():
+        if not manifest and not (path / MANIFEST).exists() and (path / PLAN).exists():
             read_json(path / PLAN, StorePlan)
             raise UserError(
                 f"{path} is an unfinished store. Run the command that began it again to finish it."
             )
-        self.manifest = read_json(path / MANIFEST, StoreManifest)
+        self.manifest = manifest or read_json(path / MANIFEST, StoreManifest)
         self.index = self.manifest.index
         self.frame_rate = self.manifest.frame_rate
         self._fields = fields_of(self.index.spec)
@@ -69,6 +73,8 @@ class Store(DataSource):
                 episode_folder(path, number), self.index.spec, episode.stop - episode.start
             )
         ] + list(self.manifest.warnings)
+        if self._is_edited():
+            self.findings.append(_changed(path / MANIFEST))
 
     @staticmethod
     def recognises(path: Path) -> bool:
@@ -97,18 +103,43 @@ class Store(DataSource):
         return f"frames {start - first}-{stop - first - 1} of episode {number}"
 
     def check(self, episode: int, vectors: Frames) -> list[Finding]:
-        findings = []
-        if episode == 0 and content_hash(self.index, self.manifest.checksums) != self.fingerprint():
-            message = f"{self.path / MANIFEST} has changed since it was written. {REMEDY}"
-            findings.append(Finding(severity="fault", kind="checksum", message=message))
-        for name in self._fields:
-            path = field_file(episode_folder(self.path, episode), name)
-            if path.exists() and digest(path) != self.manifest.checksums[episode].get(name):
-                message = f"{path} has changed since it was written. {REMEDY}"
-                findings.append(
-                    Finding(severity="fault", kind="checksum", message=message, episode=episode)
-                )
-        return findings
+        return self._changed((episode, name) for name in self._fields)
+
+    @classmethod
+    def review(cls, data: DataSource) -> list[Finding]:
+        """The checksums of all numbers, and of the newest pictures, as an edited file is."""
+        assert isinstance(data, Store)
+        files = [(n, name) for n in range(len(data.index.episodes)) for name in data._fields]
+        status = {each: path.stat() for each in files if (path := data._file(*each)).exists()}
+        chosen, room = [], PICTURE_BYTES_REVIEWED
+        for each in sorted(status, key=lambda each: -status[each].st_mtime_ns):
+            size = status[each].st_size * (each[1] in data.index.spec.cameras)
+            if size <= room:
+                chosen.append(each)
+                room -= size
+        return data._changed(sorted(chosen))
+
+    def _file(self, episode: int, name: str) -> Path:
+        return field_file(episode_folder(self.path, episode), name)
+
+    def _changed(self, files: Iterable[tuple[int, str]]) -> list[Finding]:
+        return [
+            _changed(path, episode)
+            for episode, name in files
+            if (path := self._file(episode, name)).exists()
+            and digest(path) != self.manifest.checksums[episode].get(name)
+        ]
+
+    def _is_edited(self) -> bool:
+        """The fingerprint leaves out the frame rate, which the plan also has."""
+        plan = read_json(self.path / PLAN, StorePlan) if (self.path / PLAN).exists() else None
+        other_rate = plan is not None and plan.frame_rate != self.frame_rate
+        return other_rate or content_hash(self.index, self.manifest.checksums) != self.fingerprint()
+
+
+def _changed(path: Path, episode: int | None = None) -> Finding:
+    message = f"{path} has changed since it was written. {REMEDY}"
+    return Finding(severity="fault", kind="checksum", message=message, episode=episode)
 
 
 def _map(path: Path, offset: int, size: int) -> np.ndarray:

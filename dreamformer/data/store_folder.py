@@ -15,6 +15,7 @@ from dreamformer.data.episode_files import (
 from dreamformer.data.identity import content_hash
 from dreamformer.data.layout import frame_bytes, shifted
 from dreamformer.data.store import MANIFEST, PLAN, episode_folder
+from dreamformer.interfaces.data_source import fields_of
 from dreamformer.runtime.differences import differences, spell_out
 from dreamformer.runtime.files import read_json, write_json
 from dreamformer.runtime.locks import locked
@@ -38,6 +39,8 @@ def check_folder(path: Path, plan: StorePlan) -> None:
         raise UserError(f"binary_actions count from 0, and must be below {plan.spec.action_size}.")
     if (path / PLAN).exists():
         earlier = read_json(path / PLAN, StorePlan)
+        if _is_answer(path, earlier, plan):
+            earlier = earlier.model_copy(update={"spec": plan.spec})
         if found := spell_out(differences(_decisive(earlier), _decisive(plan))):
             state = "a store" if (path / MANIFEST).exists() else "an unfinished store"
             raise UserError(
@@ -46,6 +49,13 @@ def check_folder(path: Path, plan: StorePlan) -> None:
             )
     elif path.exists() and not (path.is_dir() and all(map(_is_leftover, path.iterdir()))):
         raise UserError(f"{path} exists, and is not a store. Name a new or empty folder.")
+
+
+def _is_answer(path: Path, earlier: StorePlan, plan: StorePlan) -> bool:
+    """Whether `plan` only adds the kinds of action that an unfinished store was begun without."""
+    open_question = not (earlier.spec.actions or (path / MANIFEST).exists())
+    same_fields = fields_of(earlier.spec) == fields_of(plan.spec)
+    return open_question and same_fields and bool(plan.spec.actions)
 
 
 def _decisive(plan: StorePlan) -> dict[str, object]:
@@ -76,7 +86,7 @@ def claim(path: Path, plan: StorePlan) -> Iterator[None]:
     path.mkdir(parents=True, exist_ok=True)
     with locked(path / LOCK, f"Another process is writing {path}. Wait for it, or stop it.", 0):
         check_folder(path, plan)
-        if not (path / PLAN).exists():
+        if not (path / MANIFEST).exists():
             write_json(path / PLAN, plan)
         episode_folder(path, 0).parent.mkdir(exist_ok=True)
         _sweep(path)
@@ -100,14 +110,20 @@ def _sweep(path: Path) -> None:
 
 def finish(path: Path, plan: StorePlan, count: int, warnings: Sequence[Finding] = ()) -> None:
     """Write the manifest of episodes 0 to `count - 1`."""
+    manifest = manifest_of(path, plan, count, warnings)
+    if not (path / MANIFEST).exists():
+        write_json(path / MANIFEST, manifest)
+
+
+def manifest_of(
+    path: Path, plan: StorePlan, count: int, warnings: Sequence[Finding] = ()
+) -> StoreManifest:
     if episode_folder(path, count).exists():
         raise UserError(
             f"{path} was written with more than these {count} episodes. Use a new folder."
         )
     if not count:
         raise UserError(f"No episode was added to {path}.")
-    if (path / MANIFEST).exists():
-        return
     episodes: list[Episode] = []
     labels: list[Label] = []
     checksums, kept = [], list(warnings)
@@ -124,11 +140,10 @@ def finish(path: Path, plan: StorePlan, count: int, warnings: Sequence[Finding] 
     index = DataIndex(
         spec=plan.spec, origin=plan.origin, episodes=tuple(episodes), labels=tuple(labels)
     )
-    manifest = StoreManifest(
+    return StoreManifest(
         fingerprint=content_hash(index, checksums),
         frame_rate=plan.frame_rate,
         index=index,
         checksums=tuple(checksums),
         warnings=tuple(kept),
     )
-    write_json(path / MANIFEST, manifest)

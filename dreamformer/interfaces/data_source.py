@@ -1,5 +1,5 @@
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
@@ -41,6 +41,13 @@ class DataSource(ABC):
     """Frames a second."""
     findings: Sequence[Finding] = ()
     """What opening showed to be wrong. `open_data` refuses a fault; `data info` lists them all."""
+    needs_import = False
+    """Whether it is too slow to draw windows from. A run then imports it, and knows it again by
+    its fingerprint, which must not fail on a damaged episode."""
+    states_kinds = True
+    """If not, the spec's `actions` only give names, and the kinds are worked out from the data."""
+    quick_vectors = False
+    """Whether all its actions and vector fields can be read in a few seconds."""
 
     @abstractmethod
     def read(self, start: int, stop: int, fields: Sequence[str]) -> Frames:
@@ -58,6 +65,11 @@ class DataSource(ABC):
         for name, values in self.read(start, stop, list(out)).items():
             out[name][:] = values
 
+    def stream(self, start: int, stop: int, fields: Sequence[str], step: int) -> Iterator[Frames]:
+        """`read`, `step` frames at a time. Worth overriding where seeking is slow."""
+        for first in range(start, stop, step):
+            yield self.read(first, min(first + step, stop), fields)
+
     @abstractmethod
     def fingerprint(self) -> str:
         """A hash of the content, the same wherever a copy lies."""
@@ -70,5 +82,13 @@ class DataSource(ABC):
         """The format's own slow checks of one episode, for `data info` and `data import`.
 
         `vectors` has all its actions and vector fields, with NaN for frames that cannot be read.
+        """
+        return []
+
+    @classmethod
+    def review(cls, data: "DataSource") -> list[Finding]:
+        """What a sample shows of those checks, in a few seconds. Every start of training asks.
+
+        `data` is of this class, or is any source whose simulator has this format's name.
         """
         return []

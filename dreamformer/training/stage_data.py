@@ -1,7 +1,10 @@
 """The data that a stage trains on: what is named, what the run has, or play collected now."""
 
+from dataclasses import replace
+
 from dreamformer.data.benchmarks import open_benchmark
 from dreamformer.data.collect import collect, play_spec
+from dreamformer.data.opening import Opening
 from dreamformer.data.selection import DataChoice, choose_data
 from dreamformer.data.splits import default_split, find_split
 from dreamformer.interfaces.data_source import DataSource
@@ -10,7 +13,10 @@ from dreamformer.runtime.processes import Processes
 from dreamformer.training.preparing import check_world_model
 from dreamformer.training.settings import refuse_other_data
 from dreamformer_schemas.base import UserError
+from dreamformer_schemas.recipe import Recipe
 from dreamformer_schemas.run import DataRecord, StageName
+
+USUAL_SIDE = 200
 
 
 def open_stage_data(
@@ -25,10 +31,28 @@ def open_stage_data(
     if first and collected and not (choice.paths or run.has_work(stage)):
         named = choice.split or (inherited.split if inherited else None)
         split = processes.on_main(lambda: _collect(run, named, workers))
-        choice = DataChoice([run.path / COLLECTED], split)
-    source, record = choose_data(run.path, choice, inherited)
+        choice = replace(choice, paths=[run.path / COLLECTED], split=split)
+    recipe, resuming = run.recipe, run.has_work(stage)
+    opening = Opening(
+        run.path,
+        choice.import_options(_longest_side(recipe)),
+        None if first and not resuming else inherited,
+        resuming,
+        recipe.check_agent if recipe.agent.model_free else recipe.check_world_model,
+        workers,
+    )
+    if processes.count > 1 and choice.paths:  # only one of them may import
+        infer = choice.infer_episodes or bool(inherited and inherited.infer_episodes)
+        paths = processes.on_main(lambda: opening.open(choice.paths, infer)[1])
+        choice = replace(choice, paths=paths)
+    source, record = choose_data(run.path, choice, inherited, opening)
     refuse_other_data(run, stage, record)
     return source, record
+
+
+def _longest_side(recipe: Recipe) -> int:
+    sides = [side for size in recipe.collect.cameras.values() for side in size]
+    return recipe.data.longest_side or max(sides, default=USUAL_SIDE)
 
 
 def _collect(run: Run, named: str | None, workers: int | None) -> str | None:

@@ -130,7 +130,8 @@ class Episode(Schema):
 
     start: NonNegativeInt
     stop: PositiveInt
-    subset: Subset = "training"
+    subset: Subset | Literal["unused"] = "training"
+    """A run calls validation frames unused where it also trains on them. No store does."""
     scene: str | None = None
     """One capital letter, or none where it is unknown."""
 

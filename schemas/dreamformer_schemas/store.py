@@ -9,6 +9,9 @@ from pydantic import Field, JsonValue, PositiveFloat, PositiveInt, model_validat
 from dreamformer_schemas.base import Schema
 from dreamformer_schemas.data import ACTION, DataIndex, DataSpec, Label, Origin, Subset
 
+UNREADABLE = "unreadable"  # the kind of fault that spoils a whole episode
+WRONG_ACTIONS = "actions"  # the kind of fault that --trust-actions excuses
+
 
 def check_field_names(spec: DataSpec) -> None:
     """Each field becomes a file of its name."""
@@ -30,6 +33,8 @@ class Finding(Schema):
     message: str
     episode: int | None = None
     """Set where leaving out this one episode avoids it."""
+    field: str | None = None
+    """Set where leaving out this one field avoids it."""
 
 
 class StorePlan(Schema):

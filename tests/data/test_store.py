@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dreamformer.data.episode_files import NewEpisode, write_episode
+from dreamformer.data.identity import content_hash
 from dreamformer.data.info import data_info
 from dreamformer.data.sources import open_data
 from dreamformer.data.store import episode_folder, field_file
@@ -70,7 +71,7 @@ def test_any_window_reads_back_as_written(spec, lengths, data):
             for episode in written:
                 writer.add(episode)
         source = open_data([folder])
-        assert source.index.spec == spec
+        assert fields_of(source.index.spec) == fields_of(spec)
         assert [e.stop - e.start for e in source.index.episodes] == lengths
         for episode, expected in zip(source.index.episodes, written, strict=True):
             start = data.draw(st.integers(0, episode.stop - episode.start - 1))
@@ -139,7 +140,10 @@ def test_memory_stays_flat_with_an_index_the_size_of_abcd(tmp_path):
             with field_file(episode_folder(tmp_path, number), name).open("wb") as file:
                 file.truncate((episode.stop - episode.start) * field.nbytes)
     index = DataIndex(spec=spec, origin=Origin(), episodes=tuple(episodes))
-    manifest = StoreManifest(fingerprint="", frame_rate=30, index=index, checksums=({},) * 178)
+    sums = ({},) * 178
+    manifest = StoreManifest(
+        fingerprint=content_hash(index, sums), frame_rate=30, index=index, checksums=sums
+    )
     write_json(tmp_path / "store.json", manifest)
     tracemalloc.start()
     source = open_data([tmp_path])
@@ -161,7 +165,7 @@ def test_memory_stays_flat_with_an_index_the_size_of_abcd(tmp_path):
         ({"arm": np.full((10, 3), "a")}, "real numbers"),
         ({"arm": np.r_[np.zeros((4, 3)), np.full((6, 3), np.nan)]}, "arm is not finite at frame 4"),
         ({"arm": np.full((10, 3), 1e300)}, "not finite"),
-        ({"action": np.full((10, 4), 2)}, r"\[-1, 1\]"),
+        ({"action": np.full((10, 4), 2)}, "is 2, but is a switch between -1 and 1"),
         ({"action": np.zeros((10, 4))}, "binary"),
         ({"depth": np.zeros(10)}, "depth"),
         (frames(0), "no frames"),

@@ -1,13 +1,9 @@
-"""Known mistakes in the released archives, and the check of actions against poses."""
+"""Known mistakes in the released archives."""
 
 import re
 from collections.abc import Iterator
 
-import numpy as np
-from numpy.typing import NDArray
-
 from dreamformer_plugins.calvin.dataset.folders import SplitFolder
-from dreamformer_plugins.calvin.robot import FULL_STEP, SPEC
 
 Span = tuple[int, int]  # start, stop
 Scenes = dict[str, Span]
@@ -30,9 +26,6 @@ OLD_LABELS = (
     "are the lang_* folders under 'Language Embeddings' in CALVIN's dataset/README.md: keep those "
     "in the unpacked data, and move lang_annotations and any other older lang_* folder out of it."
 )
-
-ROBOT_WIDTH = SPEC.vectors["robot_obs"]
-TOLERANCE = 0.01
 
 
 def scene_of(scenes: Scenes, span: Span) -> str | None:
@@ -80,13 +73,3 @@ def notices(folder: SplitFolder, episodes: list[Span]) -> Iterator[str]:
             f"{folder.where / SETTINGS} has use_nullspace: false, as copies from before 7 February "
             f"2022 do. Only CALVIN's own evaluator uses that file; set it to true there."
         )
-
-
-def unexplained_actions(
-    robot: NDArray[np.float32], actions: NDArray[np.float32]
-) -> NDArray[np.intp]:
-    """(T, 15), (T, 7) -> each t whose action is not the motion from frame t to t + 1."""
-    motion = np.diff(robot[:, :6].astype(np.float64), axis=0)
-    motion[:, 3:] = (motion[:, 3:] + np.pi) % (2 * np.pi) - np.pi
-    achieved = np.column_stack([np.clip(motion / FULL_STEP, -1, 1), robot[1:, -1]])
-    return np.flatnonzero((np.abs(achieved - actions[:-1]) > TOLERANCE).any(1))

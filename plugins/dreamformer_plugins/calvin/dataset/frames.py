@@ -35,15 +35,27 @@ def spec_of(folder: SplitFolder, number: int) -> DataSpec:
         for key, shape in cameras.items():
             if shape[2:] != (3,):
                 raise ValueError(f"{key} has shape {shape}, not (height, width, 3)")
-        return DataSpec(
+        size = _array(npz, ACTION_KEY).size
+        spec = DataSpec(
             cameras={key: (shape[0], shape[1]) for key, shape in cameras.items()},
             vectors=vectors,
-            action_size=SPEC.action_size,
-            binary_actions=(GRIPPER,),
+            action_size=size,
+            binary_actions=(GRIPPER,) if size == SPEC.action_size else (),
         )
+    sensors = tuple(key for key in SPEC.sensors or () if key in vectors)
+    return spec if other_robot(spec) else spec.changed(actions=SPEC.actions, sensors=sensors)
 
 
-def origin_of(spec: DataSpec) -> Origin:
+def other_robot(spec: DataSpec) -> str | None:
+    """How the widths differ from CALVIN's, if they do. Repacks only drop fields and resize."""
+    ours = SPEC.vectors | {ACTION_KEY: SPEC.action_size}
+    theirs = spec.vectors | {ACTION_KEY: spec.action_size}
+    keys = [key for key in ours if theirs.get(key, ours[key]) != ours[key]]
+    said = [f"{key} has {theirs[key]} values, and CALVIN's has {ours[key]}" for key in keys]
+    return "; ".join(said) or None
+
+
+def calvin_origin(spec: DataSpec) -> Origin:
     resized = {
         key: SPEC.cameras[key] for key in spec.cameras if spec.cameras[key] != SPEC.cameras[key]
     }

@@ -9,15 +9,26 @@ from pathlib import Path
 import numpy as np
 
 from dreamformer.data.identity import content_hash, sample_hash
-from dreamformer.data.layout import episode_of, runs, shifted
+from dreamformer.data.layout import episode_of, shifted
 from dreamformer.interfaces.data_source import DataSource, Frames, fields_of
+from dreamformer_plugins.calvin.dataset.checks import (
+    ROBOT,
+    SCENE,
+    action_findings,
+    label_findings,
+    sampled_findings,
+)
 from dreamformer_plugins.calvin.dataset.config import CalvinFormatConfig
-from dreamformer_plugins.calvin.dataset.errata import ROBOT_WIDTH, unexplained_actions
 from dreamformer_plugins.calvin.dataset.folders import SplitFolder, split_folders
-from dreamformer_plugins.calvin.dataset.frames import origin_of, read_frame, spec_of
+from dreamformer_plugins.calvin.dataset.frames import (
+    calvin_origin,
+    other_robot,
+    read_frame,
+    spec_of,
+)
 from dreamformer_plugins.calvin.dataset.split import SplitIndex
 from dreamformer_schemas.base import UserError
-from dreamformer_schemas.data import ACTION, DataIndex, DataSpec, Episode, Label
+from dreamformer_schemas.data import ACTION, DataIndex, DataSpec, Episode, Label, Origin
 from dreamformer_schemas.store import Finding
 
 FRAMES_THAT_SET_THE_SPEC = 5
@@ -50,9 +61,14 @@ class CalvinSource(DataSource):
             )
         spec = self._usual_spec()
         self._fields = fields_of(spec)
+        origin = calvin_origin(spec)
+        if difference := other_robot(spec):
+            message = f"{path} is in CALVIN's layout, but is of another robot: {difference}."
+            findings.append(Finding(severity="warning", kind="other-robot", message=message))
+            origin = Origin()
         self.findings = findings
         self.index = DataIndex(
-            spec=spec, origin=origin_of(spec), episodes=tuple(episodes), labels=tuple(labels)
+            spec=spec, origin=origin, episodes=tuple(episodes), labels=tuple(labels)
         )
 
     def read(self, start: int, stop: int, fields: Sequence[str]) -> Frames:
@@ -73,23 +89,28 @@ class CalvinSource(DataSource):
         return folder.describe(first, first + stop - start)
 
     def check(self, episode: int, vectors: Frames) -> list[Finding]:
-        if self.index.spec.vectors.get("robot_obs") != ROBOT_WIDTH:
+        if other_robot(self.index.spec):
             return []
-        wrong = unexplained_actions(vectors["robot_obs"], vectors[ACTION])
-        if not len(wrong):
-            return []
-        folder, first = self._places[episode]
-        start, stop = runs(wrong + first)[0]
-        message = (
-            f"{len(wrong):,} of the {len(vectors[ACTION]) - 1:,} actions of an episode do "
-            f"not explain the next pose, first in {folder.describe(start, stop)}. Released actions "
-            f"do, so frames may be out of order, edited, or from several episodes."
-        )
-        return [Finding(severity="warning", kind="actions", message=message, episode=episode)]
+        start, stop = self.index.episodes[episode].start, self.index.episodes[episode].stop
+        found = []
+        if ROBOT in vectors:
+            found += action_findings(self, start, vectors[ROBOT], vectors[ACTION], episode)
+        for label in self.index.labels if SCENE in vectors else ():
+            if start <= label.start < stop:
+                scene = vectors[SCENE][label.start - start : label.stop - start]
+                found += label_findings(self, label, scene)
+        return found
+
+    @classmethod
+    def review(cls, data: DataSource) -> list[Finding]:
+        return [] if other_robot(data.index.spec) else sampled_findings(data)
 
     @cached_property
     def _fingerprint(self) -> str:
-        return content_hash(self.index, sample_hash(self, self.index.episodes))
+        # Format version 1 gave another robot's data CALVIN's origin too, and its runs hash that.
+        spec = self.index.spec
+        index = self.index.model_copy(update={"origin": calvin_origin(spec)})
+        return content_hash(index, sample_hash(self, self.index.episodes))
 
     def _locate(self, start: int, stop: int) -> tuple[SplitFolder, int]:
         number = episode_of(self.index, start, stop)
