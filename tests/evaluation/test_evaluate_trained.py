@@ -207,6 +207,13 @@ def test_rollouts_report_the_tasks_done_and_keep_earlier_videos(run, line_world,
             assert len(list(video.decode(video=0))) == frames
 
 
+def test_a_rollout_begins_where_the_benchmark_says_its_texts_can_be_done(
+    run, line_world, monkeypatch
+):
+    monkeypatch.setattr(line_world.LineWorld, "chain_for", lambda _, texts: len(texts[0]))
+    assert [rollout(run, ["go left"], chain=c, steps=1).chain for c in (None, 0)] == [7, 0]
+
+
 def test_a_rollout_takes_inference_settings(run, monkeypatch):
     driven = []
     monkeypatch.setattr(

@@ -7,6 +7,7 @@ from dreamformer.runtime.spelling import suggest
 from dreamformer_plugins.calvin import tasks
 from dreamformer_plugins.calvin.chains import official_chains
 from dreamformer_plugins.calvin.robot import SPEC
+from dreamformer_plugins.calvin.suitable_start import suitable_chain
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import Size
 
@@ -32,6 +33,9 @@ class CalvinTasks(Benchmark):
 
     def chains(self) -> Sequence[Chain]:
         return official_chains()
+
+    def chain_for(self, texts: Sequence[str]) -> int:
+        return suitable_chain(texts)
 
     def tasks_done(self, start: Snapshot, end: Snapshot) -> set[str]:
         return tasks.tasks_done(start, end)

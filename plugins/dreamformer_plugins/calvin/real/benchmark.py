@@ -4,7 +4,7 @@ from dreamformer.interfaces.benchmark import Simulator
 from dreamformer_plugins.calvin.benchmark import CalvinTasks
 from dreamformer_plugins.calvin.config import CalvinConfig
 from dreamformer_plugins.calvin.real import checkout
-from dreamformer_plugins.calvin.real.egl import check_egl
+from dreamformer_plugins.calvin.real.egl import check_egl, egl_device
 from dreamformer_plugins.calvin.real.environment import require_extra
 from dreamformer_plugins.calvin.real.simulator import RealSimulator
 
@@ -15,6 +15,7 @@ class RealCalvin(CalvinTasks):
     """CALVIN's own simulator. Only a known commit with its own sentences gives official scores."""
 
     renderers = ("egl", "tiny")
+    _gpu: int | None = None
 
     def __init__(self, config: CalvinConfig) -> None:
         self.root = checkout.find_checkout(config.root)
@@ -28,12 +29,17 @@ class RealCalvin(CalvinTasks):
     def check_renderer(self, renderer: str) -> None:
         super().check_renderer(renderer)
         if renderer == "egl":
-            check_egl()
+            check_egl(self._egl_device)
+
+    def render_on(self, gpu: int) -> None:
+        self._gpu = gpu
 
     def simulator(self, scene: str, renderer: str) -> Simulator:
         super().check_renderer(renderer)
         self.check_scene(scene)
-        return RealSimulator(self.root, scene, renderer)
+        return RealSimulator(
+            self.root, scene, renderer, self._egl_device if renderer == "egl" else None
+        )
 
     def sentence(self, task: str) -> str:
         return self._sentences[task]
@@ -42,3 +48,8 @@ class RealCalvin(CalvinTasks):
     def _sentences(self) -> dict[str, str]:
         """Read at first use, since collecting play needs none."""
         return checkout.read_sentences(self.root)
+
+    @cached_property
+    def _egl_device(self) -> int | None:
+        """Found at first use, since a policy that sees no images needs no EGL."""
+        return None if self._gpu is None else egl_device(self._gpu)

@@ -1,16 +1,20 @@
-"""Whether EGL renders on this machine. A broken one aborts or hangs, so a child finds out."""
+"""Whether EGL renders here, and on which GPU. A broken one aborts or hangs, so a child asks."""
 
+import os
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from dreamformer_schemas.base import UserError
 
+CHOICE = "EGL_VISIBLE_DEVICES"  # read by PyBullet as it loads its plugin
 TIMEOUT = 60  # seconds
 REMEDY = (
     "Without a GPU, install Mesa's EGL (Debian and Ubuntu: `apt install libegl1 libgl1 "
     "libegl-mesa0 libgl1-mesa-dri`). With an NVIDIA GPU, install the driver's EGL library (in a "
-    "container, set NVIDIA_DRIVER_CAPABILITIES=all), see that /usr/share/glvnd/egl_vendor.d lists "
-    "it, and choose a device with EGL_VISIBLE_DEVICES."
+    "container, set NVIDIA_DRIVER_CAPABILITIES=all), and see that /usr/share/glvnd/egl_vendor.d "
+    "lists it."
 )
 PROBE = """
 import importlib.util, sys
@@ -30,12 +34,54 @@ pybullet.disconnect()
 if red <= green:
     sys.exit("it drew an empty picture")
 """
+LISTING = """
+from ctypes import CDLL, CFUNCTYPE, byref, c_int, c_ssize_t, c_uint, c_void_p
+
+EGL_CUDA_DEVICE_NV = 0x323A
+find = CDLL("libEGL.so.1").eglGetProcAddress
+find.restype = c_void_p
+query = CFUNCTYPE(c_uint, c_int, c_void_p, c_void_p)(find(b"eglQueryDevicesEXT"))
+attribute = CFUNCTYPE(c_uint, c_void_p, c_int, c_void_p)(find(b"eglQueryDeviceAttribEXT"))
+devices, count, cuda = (c_void_p * 32)(), c_int(), c_ssize_t()
+query(len(devices), devices, byref(count))
+for device in devices[: count.value]:
+    print(cuda.value if attribute(device, EGL_CUDA_DEVICE_NV, byref(cuda)) else "none")
+"""
 
 
-def check_egl() -> None:
+def check_egl(device: int | None = None) -> None:
+    with drawing_on(device):
+        _run(PROBE)
+
+
+def egl_device(gpu: int) -> int | None:
+    """EGL's own number for a CUDA device; none if it has none, or the user has chosen one."""
+    listed = [] if CHOICE in os.environ else cuda_indices()
+    return listed.index(str(gpu)) if str(gpu) in listed else None
+
+
+def cuda_indices() -> list[str]:
+    """For each of EGL's devices in turn, its CUDA index or "none"."""
+    return _run(LISTING).split()
+
+
+@contextmanager
+def drawing_on(device: int | None) -> Iterator[None]:
+    """PyBullet's EGL plugin takes this device if it is loaded meanwhile."""
+    if device is None:
+        yield
+        return
+    os.environ[CHOICE] = str(device)
+    try:
+        yield
+    finally:
+        del os.environ[CHOICE]
+
+
+def _run(script: str) -> str:
     try:
         child = subprocess.run(
-            [sys.executable, "-P", "-c", PROBE],
+            [sys.executable, "-P", "-c", script],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -49,3 +95,4 @@ def check_egl() -> None:
         raise UserError(
             f"EGL does not work here (exit code {child.returncode}: {last_words}). {REMEDY}"
         )
+    return child.stdout

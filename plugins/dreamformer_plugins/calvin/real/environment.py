@@ -86,8 +86,15 @@ def _import_from(folder: Path) -> None:
         )
     os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")  # or GitPython demands a git program
     hook = sys.excepthook
-    with _silenced():
-        module: Any = import_module("calvin_env.envs.play_table_env")
+    try:
+        with _silenced():
+            module: Any = import_module("calvin_env.envs.play_table_env")
+    except ImportError as error:
+        raise UserError(
+            f"CALVIN's simulator did not load ({error}). If a library such as libGL is missing, "
+            "another package has replaced the headless OpenCV: run `pip install --force-reinstall "
+            "--no-deps opencv-python-headless`."
+        ) from error
     sys.excepthook = hook  # commit 1431a46 installs one that prints every local variable
     module.get_git_commit_hash = str  # only logged, and it fails outside a repository
     # It finds the EGL plugin with `pkgutil.get_loader`, which Python 3.14 removed.

@@ -8,6 +8,7 @@ from dreamformer.interfaces.benchmark import Simulator, Snapshot
 from dreamformer.interfaces.policy import Action, Observation
 from dreamformer.runtime.images import Picture
 from dreamformer_plugins.calvin.real import environment
+from dreamformer_plugins.calvin.real.egl import drawing_on
 from dreamformer_plugins.calvin.robot import SPEC
 from dreamformer_schemas.data import Size
 
@@ -15,7 +16,10 @@ from dreamformer_schemas.data import Size
 class RealSimulator(Simulator):
     """One of CALVIN's scenes in `calvin_env`."""
 
-    def __init__(self, root: Path, scene: str, renderer: str) -> None:
+    def __init__(
+        self, root: Path, scene: str, renderer: str, egl_device: int | None = None
+    ) -> None:
+        self._egl_device = egl_device
         self._config = environment.configure(root, scene, egl=renderer == "egl")
         self._env: Any = None
 
@@ -23,7 +27,8 @@ class RealSimulator(Simulator):
         # calvin_env's own reset leaves physics state behind, which changes outcomes, and reloading
         # its scene leaks 12 MB under EGL. A new environment does neither.
         self.close()
-        self._env = environment.open_environment(self._config)
+        with drawing_on(self._egl_device):
+            self._env = environment.open_environment(self._config)
         self._cameras = {f"rgb_{camera.name}": camera for camera in self._env.cameras}
         self._env.cameras = []  # or it renders them at every step
         robot, scene = (np.array(state[field], np.float64) for field in SPEC.vectors)
