@@ -22,6 +22,8 @@ class Description(NamedTuple):
     spec: DataSpec
     unclear: Sequence[str] = ()
     """The dimensions whose kinds in `spec` are no more than stand-ins."""
+    shows_targets: bool = False
+    """Whether the data shows absolute targets where its spec said nothing."""
 
     def question(self, option: str = "--actions ") -> str:
         return (
@@ -100,7 +102,8 @@ def describe_unstated(source: DataSource, actions: str | None = None) -> Descrip
         _dimension(evidence, n, g.kind, (-1, 1) if declared.get(n) == g else None, spec)
         for n, g in enumerate(guesses)
     ]
-    return Description(spec.changed(actions=tuple(dimensions)), unclear)
+    shows_targets = Guess("absolute", "shown") in guesses
+    return Description(spec.changed(actions=tuple(dimensions)), unclear, shows_targets)
 
 
 def spelt_out(spec: DataSpec) -> str:

@@ -157,7 +157,7 @@ class Import:
         if part.checks:
             found = excused(data.check(part.number, vectors), self.trusted)
             refuse_faults(found)
-            found += range_findings(data, part.number, vectors[ACTION], spec)
+            found += range_findings(data, episode.start, vectors[ACTION], spec)
             warnings += [each for each in map(_inherited, found) if each not in warnings]
 
 

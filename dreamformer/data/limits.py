@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dreamformer.data.layout import episode_of
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer_schemas.data import DataSpec
 from dreamformer_schemas.store import Finding
@@ -34,12 +35,12 @@ def first_stray(actions: NDArray[Any], spec: DataSpec) -> tuple[int, str] | None
 
 
 def range_findings(
-    source: DataSource, episode: int, actions: NDArray[Any], spec: DataSpec
+    source: DataSource, start: int, actions: NDArray[Any], spec: DataSpec
 ) -> list[Finding]:
-    """`actions` are the episode's, with NaN for any that were not read."""
+    """`actions` are from frame `start` of one episode, with NaN for any that were not read."""
     if not (stray := first_stray(actions, spec)):
         return []
-    first = source.index.episodes[episode].start + stray[0]
+    first, episode = start + stray[0], episode_of(source.index, start, start + 1)
     message = (
         f"Actions outside their range ({stray_values(actions, spec).any(1).sum():,}), first in "
         f"{source.describe(first, first + 1)}: {stray[1]}. A policy cannot imitate them."

@@ -48,11 +48,12 @@ class Opening:
             sources.append(source)
         data = joined(sources, paths)
         known = self.model is not None and self.model.fingerprint.startswith(data.fingerprint())
-        for source in sources:  # actions that a run has trained on were accepted then
-            vet(source, trusted=known or self.options.trust_actions)
         if self.model and not known:
             self._refuse_other_rate(data.frame_rate)
-        return self._described(data, known), places
+        data = self._described(data, known)
+        for source in sources:  # actions that a run has trained on were accepted then
+            vet(source, data.index.spec, trusted=known or self.options.trust_actions)
+        return data, places
 
     def _imported(self, source: DataSource, path: Path, first: DataSpec | None) -> Store:
         if not self.model:
@@ -121,8 +122,7 @@ class Opening:
         if description.unclear:
             question = description.question()
             log.warning("%s Until then they are increments, as the store has them.", question)
-            return data.index.spec
-        if all(each.kind != "absolute" for each in description.spec.dimensions):
-            return data.index.spec
-        log.info("Actions are taken to be %s.", spelt_out(description.spec))
-        return description.spec
+        elif description.shows_targets:
+            log.info("Actions are taken to be %s.", spelt_out(description.spec))
+            return description.spec
+        return data.index.spec

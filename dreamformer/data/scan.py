@@ -75,7 +75,7 @@ def _scan(source: DataSource, number: int) -> _Scanned:
     if rest := broken[RANGES_LISTED:]:
         message = f"Episode {number} has {len(rest):,} more ranges of unusable frames."
         findings.append(Finding(severity="fault", kind="frames", message=message, episode=number))
-    findings += range_findings(source, number, vectors[ACTION], spec)
+    findings += range_findings(source, episode.start, vectors[ACTION], spec)
     return _Scanned(findings + source.check(number, vectors), hashes)
 
 

@@ -2,22 +2,21 @@
 
 from collections.abc import Iterator
 
-from dreamformer.data.layout import unread_vectors
 from dreamformer.data.limits import range_findings
 from dreamformer.data.reviews import excused, review
-from dreamformer.data.sources import heed, refuse_faults
+from dreamformer.data.sources import heed
 from dreamformer.interfaces.data_source import DataSource
-from dreamformer_schemas.data import ACTION, DataIndex
+from dreamformer_schemas.data import ACTION, DataIndex, DataSpec
 from dreamformer_schemas.store import Finding
 
 SAMPLED_EPISODES, SAMPLED_FRAMES = 200, 32  # where reading them all would be slow
 
 
-def vet(source: DataSource, trusted: bool) -> None:
-    """Refuse a fault, and log the warnings. `trusted` actions are not refused."""
-    refuse_faults(source.findings)
+def vet(source: DataSource, spec: DataSpec, trusted: bool) -> None:
+    """Refuse a fault, and log the warnings. `spec` is the run's description of the source."""
     told = {(found.kind, found.episode) for found in source.findings}
-    found = [*excused(review(source), trusted), *_ranges(source), *repeated_labels(source.index)]
+    found = [*excused(review(source), trusted), *_ranges(source, spec)]
+    found += repeated_labels(source.index)
     news = [f for f in found if f.severity == "fault" or (f.kind, f.episode) not in told]
     heed([*source.findings, *news])
 
@@ -28,14 +27,13 @@ def repeated_labels(index: DataIndex) -> Iterator[Finding]:
         yield Finding(severity="warning", kind="repeated-labels", message=message)
 
 
-def _ranges(source: DataSource) -> Iterator[Finding]:
-    spec, episodes = source.index.spec, list(enumerate(source.index.episodes))
+def _ranges(source: DataSource, spec: DataSpec) -> Iterator[Finding]:
+    episodes = source.index.episodes
     if not source.quick_vectors:
         episodes = episodes[:: -(-len(episodes) // SAMPLED_EPISODES)]
-    for number, episode in episodes:
+    for episode in episodes:
         length = episode.stop - episode.start
         count = length if source.quick_vectors else min(length, SAMPLED_FRAMES)
-        first, actions = (length - count) // 2, unread_vectors(spec, length)[ACTION]
-        start = episode.start + first
-        actions[first : first + count] = source.read(start, start + count, [ACTION])[ACTION]
-        yield from range_findings(source, number, actions, spec)
+        start = episode.start + (length - count) // 2
+        actions = source.read(start, start + count, [ACTION])[ACTION]
+        yield from range_findings(source, start, actions, spec)

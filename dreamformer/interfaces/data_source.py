@@ -45,7 +45,7 @@ class DataSource(ABC):
     """Whether it is too slow to draw windows from. A run then imports it, and knows it again by
     its fingerprint, which must not fail on a damaged episode."""
     states_kinds = True
-    """If not, the spec's `actions` only give names, and the kinds are worked out from the data."""
+    """If not, the spec gives at most their names, and the kinds are worked out from the data."""
     quick_vectors = False
     """Whether all its actions and vector fields can be read in a few seconds."""
 

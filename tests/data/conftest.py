@@ -3,9 +3,13 @@
 import random
 import shutil
 import zipfile
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from huggingface_hub.errors import LocalEntryNotFoundError
+
+from dreamformer.data import writer
 
 
 class Calvin:
@@ -99,3 +103,27 @@ def pristine_root(calvin, tmp_path_factory):
 def root(pristine_root, tmp_path):
     """Three unsorted training episodes, two of which abut, and one of validation."""
     return shutil.copytree(pristine_root, tmp_path / "tâche [D] copy")
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Spares a test the start of worker processes."""
+    monkeypatch.setattr(
+        writer, "run_jobs", lambda prepare, jobs, workers: ((n, prepare()(n)) for n in jobs)
+    )
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    """Stands in for Hugging Face. `sets` has a folder under each name and revision."""
+    hub = SimpleNamespace(sets={}, asked=[])
+
+    def download(name, *, repo_type, revision):
+        assert repo_type == "dataset"
+        hub.asked.append((name, revision))
+        if (name, revision) not in hub.sets:
+            raise LocalEntryNotFoundError("not there")
+        return str(hub.sets[name, revision])
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    return hub

@@ -29,14 +29,6 @@ def times(store):
     return {path: path.stat().st_mtime_ns for path in store.rglob("*")}
 
 
-@pytest.fixture
-def in_process(monkeypatch):
-    """Spares a test the start of worker processes."""
-    monkeypatch.setattr(
-        writer, "run_jobs", lambda prepare, jobs, workers: ((n, prepare()(n)) for n in jobs)
-    )
-
-
 def test_a_killed_import_from_a_zip_ends_as_an_unbroken_one_from_the_folder(tmp_path, calvin):
     root, out = tmp_path / "root", tmp_path / "killed"
     episodes = [(first, first + 79) for first in range(0, 960, 80)]

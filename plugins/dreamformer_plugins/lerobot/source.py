@@ -133,10 +133,14 @@ class LeRobotSource(DataSource):
         if expected > len(episodes):
             message = (
                 f"{metadata.episode_list} lists {len(episodes):,} episodes, but the tables or "
-                f"{self.root / INFO} have {expected:,}. The others are left out. If you want "
-                "them, finish the download."
+                f"{self.root / INFO} have {expected:,}."
             )
-            self._note("warning", "absent-episodes", message)
+            remedy = "Finish the download, or if you removed episodes, mend total_episodes."
+            # People take episodes out of version 2 by hand; in version 3 a file is lacking.
+            if metadata.joined and metadata.info.total_episodes > len(episodes):
+                self._note("fault", "absent-episodes", f"{message} {remedy}")
+            else:
+                self._note("warning", "absent-episodes", f"{message} The others are left out.")
         return tuple(episodes), tuple(labels)
 
     def _of(self, number: int) -> Rows:

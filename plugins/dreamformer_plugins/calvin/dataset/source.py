@@ -65,7 +65,7 @@ class CalvinSource(DataSource):
         if difference := other_robot(spec):
             message = f"{path} is in CALVIN's layout, but is of another robot: {difference}."
             findings.append(Finding(severity="warning", kind="other-robot", message=message))
-            origin = Origin()
+            origin, self.states_kinds = Origin(), False
         self.findings = findings
         self.index = DataIndex(
             spec=spec, origin=origin, episodes=tuple(episodes), labels=tuple(labels)
