@@ -1,6 +1,7 @@
 """Working out from the data whether an action dimension is an increment, a target or a switch."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -23,9 +24,13 @@ class Guess(NamedTuple):
 def guess_kinds(evidence: Evidence, names: Sequence[str]) -> list[Guess]:
     """First by the readings and the names; then by a dimension's own values and its fellows."""
     shown = [_shown(evidence, number, name) for number, name in enumerate(names)]
-    fellows: set[ActionKind] = {kind for kind in shown if kind and kind != "switch"}
+    varying = [k for n, k in enumerate(shown) if k != "switch" and _varies(evidence, n)]
+    counts = Counter(kind for kind in varying if kind)
+    # A gripper's target says nothing of the arm, so the fellows have to be many.
+    many = [kind for kind, count in counts.items() if count >= 0.4 * len(varying)]
+    usual = many[0] if len(many) == 1 else None
     return [
-        Guess(kind, "shown") if kind else _by_values(evidence, number, names[number], fellows)
+        Guess(kind, "shown") if kind else _by_values(evidence, number, usual)
         for number, kind in enumerate(shown)
     ]
 
@@ -50,7 +55,7 @@ def _shown(evidence: Evidence, dimension: int, name: str) -> ActionKind | None:
             return "switch"
     if RATE.search(name):
         return "increment"
-    if not len(values) or not np.ptp(values):
+    if not _varies(evidence, dimension):
         return None
     # Joints move together, so a reading at another place in its field has to fit far better.
     own = {_said_by(link, dimension) for link in links if link.entry == dimension} - {None}
@@ -77,10 +82,10 @@ def _same_units(link: Link, dimension: int) -> bool:
     return link.gap < 0.25
 
 
-def _by_values(evidence: Evidence, dimension: int, name: str, fellows: set[ActionKind]) -> Guess:
+def _by_values(evidence: Evidence, dimension: int, usual: ActionKind | None) -> Guess:
     values = evidence.actions[:, dimension]
     if not values.any():
-        return Guess("absolute" if fellows == {"absolute"} else "increment", "harmless")
+        return Guess(usual or "increment", "harmless")
     now, then = evidence.steps(dimension)
     low, high, size = values.min(), values.max(), np.abs(values).max()
     both_signs = low < -NEAR * size and high > NEAR * size
@@ -92,11 +97,16 @@ def _by_values(evidence: Evidence, dimension: int, name: str, fellows: set[Actio
     resting = np.abs(now[np.abs(then - now) < 0.002 * (high - low)]) / size
     at_zero, between = (resting < NEAR).sum(), ((resting >= NEAR) & (resting < 0.99)).sum()
     rests_at_zero = both_signs and at_zero > max(0.1 * len(now), 5 * between)
-    if fellows == {"absolute"}:
+    if usual == "absolute":
         return Guess("absolute", "unclear" if rests_at_zero else "shown")
     centred = both_signs and abs(np.median(values)) < 0.2 * size
-    clear = rests_at_zero or (centred and fellows == {"increment"})
+    clear = rests_at_zero or (centred and usual == "increment")
     return Guess("increment", "shown" if clear else "unclear")
+
+
+def _varies(evidence: Evidence, dimension: int) -> bool:
+    values = evidence.actions[:, dimension]
+    return bool((values != values[:1]).any())
 
 
 def _is_smooth(evidence: Evidence, dimension: int) -> bool:

@@ -96,6 +96,8 @@ def describe_unstated(source: DataSource, actions: str | None = None) -> Descrip
     usual = (guesses[n].kind == "increment" or guesses[n].basis == "harmless" for n in others)
     unclear = [spec.action_names[n] for n, guess in enumerate(guesses) if guess.basis == "unclear"]
     if scaled and all(usual) and all(guesses[n].kind == "switch" for n in declared):
+        if source.index.origin.simulator:  # whose actions these are, and which takes them so
+            unclear = []
         stated_so = spec if actions is None else spec.changed(actions=spec.dimensions)
         return Description(stated_so, unclear)
     dimensions = [

@@ -48,7 +48,7 @@ class Opening:
             sources.append(source)
         data = joined(sources, paths)
         known = self.model is not None and self.model.fingerprint.startswith(data.fingerprint())
-        if self.model and not known:
+        if self.model and (self.model.frame_rate or not known):
             self._refuse_other_rate(data.frame_rate)
         data = self._described(data, known)
         for source in sources:  # actions that a run has trained on were accepted then

@@ -68,7 +68,7 @@ def action_findings(
     )
     # While the robot rests, a shifted or a rescaled action is right by chance.
     moving = read & (np.abs(np.c_[achieved[:, :6], actions[:, :6]]) > TOLERANCE).any(1)
-    if len(wrong) < max(4, moving.sum() / 2):
+    if len(wrong) < max(4, moving.sum() / 4):
         message += " Frames may be out of order, edited, or from several episodes."
         return [Finding(severity="warning", kind=WRONG_ACTIONS, message=message, episode=episode)]
     message += (
