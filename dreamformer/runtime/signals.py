@@ -30,6 +30,16 @@ def on_stop_signal(respond: Callable[[], None]) -> Iterator[None]:
             signal.signal(number, handler)
 
 
+@contextmanager
+def sparing_children() -> Iterator[None]:
+    """Processes started here never get SIGUSR1, which a scheduler sends to a job's every one."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def raise_stopped() -> None:
     """Raise `Stopped`, a little later if an import or a finaliser would swallow it or crash."""
     running = (frame.f_code for frame, _ in traceback.walk_stack(inspect.currentframe()))

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import loky
 
+from dreamformer.runtime.signals import sparing_children
 from dreamformer_schemas.base import UserError
 
 Job = TypeVar("Job")
@@ -41,11 +42,13 @@ def run_jobs(
     fruitless = 0
     while waiting:
         count = min(workers or usable_cores(), len(waiting))
-        pool = loky.ProcessPoolExecutor(
-            count, initializer=_begin, initargs=(os.getpid(), prepare), env=ONE_THREAD
-        )
+        with sparing_children():  # loky's resource tracker
+            pool = loky.ProcessPoolExecutor(
+                count, initializer=_begin, initargs=(os.getpid(), prepare), env=ONE_THREAD
+            )
         try:
-            futures = {pool.submit(_work, job): key for key, job in waiting.items()}
+            with sparing_children():
+                futures = {pool.submit(_work, job): key for key, job in waiting.items()}
             for future in as_completed(futures):
                 result = future.result()
                 fruitless = 0

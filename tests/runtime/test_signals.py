@@ -47,3 +47,20 @@ def test_a_finaliser_cannot_lose_a_stop():
         Signalled()
         for _ in range(1000):
             time.sleep(0.01)
+
+
+SIGNALLED_AS_A_JOB = """
+import os, signal
+from dreamformer.runtime.workers import run_jobs
+signal.signal(signal.SIGUSR1, lambda *_: None)
+def work(job):
+    os.killpg(0, signal.SIGUSR1)
+    return -job
+print(sorted(run_jobs(lambda: work, [1, 2], workers=1)))
+"""
+
+
+def test_a_signal_to_every_process_of_a_job_is_left_to_the_parent():
+    command = [sys.executable, "-c", SIGNALLED_AS_A_JOB]
+    done = subprocess.run(command, start_new_session=True, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("[(1, -1), (2, -2)]\n", "")
