@@ -72,6 +72,11 @@ def join_processes(device_name: str) -> Iterator[Processes]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield Processes(device)
         return
+    if device.index is not None:
+        raise UserError(
+            f"--device {device_name}: each process takes the GPU of its LOCAL_RANK. Leave "
+            "--device out, and choose the GPUs with CUDA_VISIBLE_DEVICES."
+        )
     die_with(os.getppid())  # an orphan would train on, and keep the run locked
     if device.type == "cuda":
         device = pick_device(f"cuda:{os.environ['LOCAL_RANK']}")

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from dreamformer.runtime.devices import pick_device
+from dreamformer.runtime.processes import join_processes
 from dreamformer_schemas.base import UserError
 
 GPU = "GPU 0: NVIDIA A100-SXM4-40GB (UUID: GPU-5d5ba0d6)", 0
@@ -59,3 +60,10 @@ def test_a_usable_gpu_is_chosen(machine):
     assert pick_device("auto").type == "cuda"
     with pytest.raises(UserError, match=r"sees 1 GPUs\. They count from cuda:0"):
         pick_device("cuda:1")
+
+
+def test_a_named_gpu_is_not_swapped_for_another_among_several_processes(machine, monkeypatch):
+    machine(GPU, usable=4)
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(UserError, match="CUDA_VISIBLE_DEVICES"), join_processes("cuda:3"):
+        pass
