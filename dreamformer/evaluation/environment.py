@@ -3,13 +3,14 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from math import isclose
 from pathlib import Path
 from typing import Any
 
 from dreamformer import registry
-from dreamformer.data.benchmarks import configure_benchmark
+from dreamformer.data.benchmarks import benchmark_configs, configure_benchmark
 from dreamformer.interfaces.benchmark import Benchmark
 from dreamformer.run import Run
 from dreamformer.run.reference import kept_sentences
@@ -53,15 +54,19 @@ def open_environment(
     """The simulator of `sim`, a recipe's `eval.sim`, set up to draw what `run`'s agent saw."""
     data, settings = run.trained("agent").data if run else None, dict(sim)
     if not (name := str(settings.pop("name", None) or (data and data.origin.simulator) or "")):
-        raise UserError("This run's training data names no simulator. Choose one with --sim.")
+        advice = suggest_simulator(data.spec) if data else "Choose one with --sim."
+        raise UserError(f"This run's training data names no simulator. {advice}")
     config = configure_benchmark(name, sim_root, settings)
     benchmark: Benchmark = registry.build(config)
     if gpu := re.fullmatch(r"auto|cuda(?::(\d{1,2}))?", device):
         benchmark.render_on(int(gpu[1] or 0))
     cameras = benchmark.spec.cameras
     if data:
-        remedy = f"Choose another with --sim, or see its settings in `dreamformer plugins {name}`."
-        check_fit(data.spec, benchmark.spec, f"the {name} simulator", remedy)
+        if problem := misfit(data.spec, benchmark.spec, f"the {name} simulator"):
+            raise UserError(
+                f"{problem} Choose another with --sim, or see its settings in `dreamformer "
+                f"plugins {name}`."
+            )
         _check_rate(name, benchmark, data)
         cameras = data.spec.cameras | data.origin.rendered_at
         if data.origin.renderer in benchmark.renderers:
@@ -84,18 +89,30 @@ def open_environment(
     )
 
 
-def check_fit(ours: DataSpec, theirs: DataSpec, simulator: str, remedy: str) -> None:
-    """Refuse a run's data, `ours`, if it is of another robot than the simulator's."""
+def suggest_simulator(spec: DataSpec) -> str:
+    """Sentences on which installed simulators have this robot's cameras, and whether they fit."""
+    misfits = {}
+    for name, config in benchmark_configs().items():
+        with suppress(Exception):  # one that is not set up here cannot be suggested
+            theirs = registry.build(config).spec
+            if set(spec.cameras) <= set(theirs.cameras):
+                misfits[name] = misfit(spec, theirs, f"the {name} simulator")
+    if fitting := [f"--sim {name}" for name, problem in misfits.items() if not problem]:
+        return f"If it was recorded in one, choose that: {' or '.join(fitting)} has its fields."
+    return f"{next(iter(misfits.values()), '')} Choose one with --sim.".strip()
+
+
+def misfit(ours: DataSpec, theirs: DataSpec, simulator: str) -> str | None:
+    """A sentence on how a run's data, `ours`, is of another robot than the simulator's."""
     if ours.action_size != theirs.action_size or not set(ours.cameras) <= set(theirs.cameras):
-        raise UserError(
-            f"This run has {_outline(ours)}, but {simulator} has {_outline(theirs)}. {remedy}"
-        )
+        return f"This run has {_outline(ours)}, but {simulator} has {_outline(theirs)}."
     if unlike := [k for k, width in ours.vectors.items() if theirs.vectors.get(k, width) != width]:
         here, there = (" and ".join(str(s.vectors[k]) for k in unlike) for s in (ours, theirs))
-        raise UserError(
-            f"This run's data is of another robot: the widths of {' and '.join(unlike)} are "
-            f"{here}, against {there} in {simulator}. {remedy}"
+        return (
+            f"The widths of {' and '.join(unlike)} are {here}, against {there} in {simulator}, so "
+            "this run's data is of another robot."
         )
+    return None
 
 
 def _outline(spec: DataSpec) -> str:

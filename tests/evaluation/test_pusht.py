@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from dreamformer.data.collect import collect
 from dreamformer.data.selection import DataChoice
 from dreamformer.data.writer import new_store
-from dreamformer.evaluation.environment import open_environment
+from dreamformer.evaluation.environment import open_environment, suggest_simulator
 from dreamformer.evaluation.evaluate import evaluate
 from dreamformer.evaluation.folder import Folder
 from dreamformer.evaluation.protocol import Shard, choose_chains, step_limit
@@ -28,6 +28,7 @@ from dreamformer.runtime.images import resize
 from dreamformer.training.settings import RecipeChoice
 from dreamformer.training.stages import train
 from dreamformer_cli.app import app
+from dreamformer_plugins.calvin.robot import SPEC as CALVIN_SPEC
 from dreamformer_plugins.pusht.config import BLOCK, IMAGE, PUSHER
 from dreamformer_plugins.pusht.simulator import PushTSimulator
 from dreamformer_schemas.base import UserError
@@ -169,8 +170,6 @@ def train_on(folder, env, paint=lambda picture: picture):
             rows.append(seen | {IMAGE: paint(resize(seen[IMAGE], (32, 32))), "action": action})
             simulator.step(action)
     frames = {name: np.stack([row[name] for row in rows]) for name in rows[0]}
-    frames["action"] = frames["action"] / 256 - 1
-    spec = spec.changed(actions=[{"kind": "increment", "limits": (-1, 1)}] * 2)
     texts = "shove it", "slide the T home", "slide the T home"
     labels = [Label(start=13 * i, stop=13 * i + 12, text=text) for i, text in enumerate(texts)]
     origin = Origin(rendered_at={IMAGE: (96, 96)})
@@ -255,3 +254,10 @@ def test_another_robots_data_is_refused(run, change, message):
     path.write_text(json.dumps(stage))
     with pytest.raises(UserError, match=message):
         score(run)
+
+
+def test_data_that_names_no_simulator_is_told_which_fits_or_why_none_does(run):
+    with pytest.raises(UserError, match=r"names no simulator.*: --sim pusht has its fields"):
+        score(run, "sim={}")
+    narrow = CALVIN_SPEC.changed(vectors={"robot_obs": 7, "scene_obs": 7})
+    assert "are 7 and 7, against 15 and 24" in suggest_simulator(narrow)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dreamformer.evaluation.environment import check_fit
+from dreamformer.evaluation.environment import misfit
 from dreamformer.interfaces.policy import Action, Goal, Observation
 from dreamformer.loading import load_policy
 from dreamformer.run import Run
@@ -30,8 +30,8 @@ class CalvinModel:
     ) -> None:
         opened = Run.open(run)
         data = opened.trained("agent").data
-        remedy = "Use a run that trained on CALVIN's data."
-        check_fit(data.spec, CalvinTasks.spec, "CALVIN's robot", remedy)
+        if problem := misfit(data.spec, CalvinTasks.spec, "CALVIN's robot"):
+            raise UserError(f"{problem} Use a run that trained on CALVIN's data.")
         if (data.origin.simulator, data.origin.renderer) != ("calvin", "egl"):
             log.warning(
                 "%s did not train on CALVIN's EGL pictures (simulator: %s, renderer: %s), so it "
