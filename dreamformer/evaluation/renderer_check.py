@@ -4,7 +4,6 @@ A policy that is shown other images than it learned from scores low with no erro
 keeps a few frames with their states, and evaluation renders those states again and compares.
 """
 
-from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from dreamformer.evaluation.environment import Environment
 from dreamformer.evaluation.protocol import RESTATE, training_data
+from dreamformer.interfaces.benchmark import Benchmark
 from dreamformer.run import Run
 from dreamformer.run.reference import has_states
 from dreamformer.runtime.arrays import read_arrays
@@ -22,8 +22,6 @@ from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import Origin
 from dreamformer_schemas.results import ReferenceHeader
 from dreamformer_schemas.run import StageName
-
-LIMIT = 8  # of 255; docs/evaluation.md has the measurements on either side
 
 
 def rendering_error(env: Environment, path: Path, stated: str | None = None) -> float | None:
@@ -59,15 +57,15 @@ def rendering_error(env: Environment, path: Path, stated: str | None = None) -> 
                     errors[row, place, column] = error
     if stated:
         unknown = [known is None for known in header.scenes]
-        _check_statement(errors[unknown].mean(2), benchmark.scenes, stated)
+        _check_statement(errors[unknown].mean(2), benchmark, stated)
     return round(float(np.quantile(errors.min(1), 0.25, axis=0).max()), 2)
 
 
-def _check_statement(errors: NDArray[np.float64], scenes: Sequence[str], stated: str) -> None:
+def _check_statement(errors: NDArray[np.float64], benchmark: Benchmark, stated: str) -> None:
     """`errors` is (frames, scenes). Under another renderer no scene matches, and nothing shows."""
-    best = errors.min(1)
+    best, scenes, limit = errors.min(1), benchmark.scenes, benchmark.renderer_tolerance
     as_stated = errors.min(1, where=[scene in stated for scene in scenes], initial=np.inf)
-    plain = (best <= LIMIT) & (as_stated > best + LIMIT)
+    plain = (best <= limit) & (as_stated > best + limit)
     if others := sorted({scenes[place] for place in errors[plain].argmin(1)}):
         raise UserError(
             f"The training frames were stated to be of scenes {stated}, but {plain.sum()} of the "
@@ -104,11 +102,13 @@ def renderer_departures(
     """Refuse a mismatch, or give it as a reason. Without a measurement, names are compared."""
     origin = run.trained("agent").data.origin if run else Origin()
     used = f"the {env.name} simulator's {env.renderer} renderer"
+    limit = env.benchmark.renderer_tolerance
     made_alike = (origin.simulator, origin.renderer) == (env.name, env.renderer)
     if error is not None:
-        if error <= LIMIT:
+        if error <= limit:
             return ()
-        reason = f"{used} is {error:.1f} of 255 from the training images, and the limit is {LIMIT}"
+        reason = f"{used} is {error:.1f} of 255 from the training images"
+        reason += f", and the limit is {limit:g}"
     elif origin.renderer is None or made_alike:
         return (f"nothing shows that {used} matches the policy's training images",)
     else:

@@ -89,6 +89,8 @@ class Benchmark(ABC):
     """The steps that the official protocol allows an instruction; none if no score is official."""
     step_rate: float = 30
     """Steps a second."""
+    renderer_tolerance: float = 8
+    """How far, of 255, training frames may be from their states rendered again."""
     step_limit: int | None = None
     """The steps that it allows an instruction; none leaves that to the recipe's `eval.steps`."""
     episodes: int | None = None

@@ -50,7 +50,7 @@ def check_policy(
 
     chains = np.stack([alone(seed) for seed in seeds], axis=1)
     in_range = not stray_actions(chains[:, 0], spec).any()
-    require(in_range, "actions must lie in [-1, 1], and binary ones at its ends")
+    require(in_range, "actions must lie in the spec's limits, and switches at their ends")
     require(np.array_equal(alone(0), chains[:, 0]), "a chain's actions must follow from its seed")
     require(all(map(_equal, seen, before)), "a policy must not edit its observation")
     carries = [policy.instruct(goal, policy.start(seed)) for seed in seeds]

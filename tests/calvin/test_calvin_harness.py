@@ -88,11 +88,10 @@ def test_what_a_wrapper_has_changed_is_refused(build, obs, goal, remedy):
         build().step(obs, goal)
 
 
-def test_a_run_from_another_renderer_gets_a_warning(build, caplog):
-    build()
-    assert caplog.text == ""
-    build(renderer="tiny")
-    assert "renderer: tiny" in caplog.text
+def test_a_run_from_another_renderer_is_refused_unless_the_user_insists(build):
+    with pytest.raises(UserError, match=r"calvin's tiny renderer.*allow_renderer_mismatch"):
+        build(renderer="tiny")
+    assert build(renderer="tiny", allow_renderer_mismatch=True).step(raw(), "go").shape == (7,)
 
 
 def test_another_robots_run_is_refused(build):

@@ -238,7 +238,7 @@ def test_a_rollout_takes_the_episodes_own_instruction(run):
 
 def test_pictures_that_it_does_not_draw_are_refused(env, tmp_path):
     with pytest.raises(UserError, match="Renderer mismatch"):
-        score(train_on(tmp_path, env, lambda picture: picture // 2))
+        score(train_on(tmp_path, env, lambda picture: picture[::-1]))
 
 
 @pytest.mark.parametrize(

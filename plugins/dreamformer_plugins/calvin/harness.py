@@ -1,6 +1,5 @@
 """A trained run in the shape that CALVIN's own evaluator, and others modelled on it, expect."""
 
-import logging
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,27 +15,32 @@ from dreamformer.serving.controller import Controller
 from dreamformer_plugins.calvin.benchmark import CalvinTasks
 from dreamformer_schemas.base import UserError
 
-log = logging.getLogger(__name__)
-
 
 class CalvinModel:
-    """The agent of a run, as a `CustomModel` for CALVIN's `evaluate_policy`.
+    """The agent of a run, with the `reset` and `step` of CALVIN's `CustomModel`.
 
     Its actions depend on `seed` and on what it has been given since `reset`, and nothing else.
     """
 
     def __init__(
-        self, run: Path | str, *, device: str = "auto", checkpoint: int | None = None, seed: int = 0
+        self,
+        run: Path | str,
+        *,
+        device: str = "auto",
+        checkpoint: int | None = None,
+        seed: int = 0,
+        allow_renderer_mismatch: bool = False,
     ) -> None:
         opened = Run.open(run)
         data = opened.trained("agent").data
         if problem := misfit(data.spec, CalvinTasks.spec, "CALVIN's robot"):
             raise UserError(f"{problem} Use a run that trained on CALVIN's data.")
-        if (data.origin.simulator, data.origin.renderer) != ("calvin", "egl"):
-            log.warning(
-                "%s did not train on CALVIN's EGL pictures (simulator: %s, renderer: %s), so it "
-                "will score low in a harness that renders those.",
-                *(run, data.origin.simulator or "not named", data.origin.renderer or "not named"),
+        simulator, renderer = data.origin.simulator, data.origin.renderer
+        if renderer and (simulator, renderer) != ("calvin", "egl") and not allow_renderer_mismatch:
+            raise UserError(
+                f"{run} trained on pictures from {simulator or 'another simulator'}'s {renderer} "
+                "renderer, so it would score too low on CALVIN's EGL pictures. If your harness "
+                "draws as that did, pass allow_renderer_mismatch=True."
             )
         weights = opened.weights("agent", checkpoint)
         policy = load_policy(opened, device=device, weights=weights)

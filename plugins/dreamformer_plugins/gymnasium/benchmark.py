@@ -67,6 +67,7 @@ class GymBenchmark(Benchmark):
     def _make(self) -> Any:
         """With no time limit, since the runner keeps that."""
         os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # pygame looks for a display otherwise
         rendering = {"render_mode": "rgb_array"} if RENDER in self.config.fields.values() else {}
         options: dict[str, Any] = {**rendering, **self.config.kwargs, "max_episode_steps": -1}
         try:

@@ -16,6 +16,7 @@ class PushT(GymBenchmark):
 
     renderers = ("pygame",)
     official_steps = STEPS
+    renderer_tolerance = 2  # its pictures are mostly white: one upside down is only 4 to 8 away
     episodes = 500
     task = "push the T onto the target"
     score = Metric(name="score", title="Score", limits=(0, 1))
