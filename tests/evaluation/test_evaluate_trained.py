@@ -25,7 +25,7 @@ from dreamformer_cli.app import app
 from dreamformer_cli.evaluate import describe
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import Origin
-from support import succeeds
+from support import ROOT, succeeds
 
 RECIPE = """
 extends = "tiny"
@@ -188,6 +188,23 @@ def test_a_snapshot_and_inference_settings_are_evaluations_of_their_own(run):
     kept = score(run, checkpoint=1, overrides=["agent.inference.keep_history=true"])
     assert "the policy is not reset before each instruction" in kept.reasons
     assert len(results_of(run)) == 2
+
+
+def test_a_change_to_a_plugin_that_the_run_uses_is_another_evaluation(
+    run, line_world, tmp_path, monkeypatch
+):
+    score(run, chains=1)
+    (edited := tmp_path / "line_world.py").write_text("# its language model has changed")
+    monkeypatch.setattr(line_world.__spec__, "origin", str(edited))
+    score(run, chains=1)
+    assert len(results_of(run)) == 2
+
+
+def test_the_released_versions_finished_evaluation_is_found_again(tmp_path, monkeypatch):
+    run = shutil.copytree(ROOT / "tests" / "fixtures" / "run_v1", tmp_path / "run")
+    monkeypatch.delattr(evaluating, "run_missing")
+    result = score(run, chains=1, device="cpu", overrides=["eval.steps=5", "eval.videos=0"])
+    assert result.dreamformer_version == "0.1.0"
 
 
 def test_damaged_weights_are_named(run):
