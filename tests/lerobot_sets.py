@@ -18,6 +18,7 @@ CAMERA, STATE, WORLD = (
 )
 SIZE = (32, 48)
 BITS = 12
+HARD_TO_SEEK = "keyint=7:bframes=2:b-adapt=0:scenecut=0:open-gop=1"
 
 
 def picture(episode, frame):
@@ -41,11 +42,10 @@ def motion(episode, length):
     return path[:-1].astype("f4"), np.c_[path[1:], gripper].astype("f4")
 
 
-def write_video(path, pictures, fps=10, options=None, container=None):
-    """H.264 with B-frames and few keyframes, which is the hard case for seeking."""
+def write_video(path, pictures, fps=10, container=None):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", options=container or {}) as out:
-        stream = out.add_stream("libx264", Fraction(fps), options or {"g": "7", "bf": "2"})
+        stream = out.add_stream("libx264", Fraction(fps), {"x264-params": HARD_TO_SEEK})
         stream.height, stream.width, stream.pix_fmt = *pictures[0].shape[:2], "yuv420p"
         for each in pictures:
             out.mux(stream.encode(av.VideoFrame.from_ndarray(each, format="rgb24")))

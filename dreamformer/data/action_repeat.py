@@ -9,7 +9,7 @@ from dreamformer.interfaces.policy import Action, Observation
 from dreamformer_schemas.data import ACTION, DataSpec, Size
 
 
-class Glancing(Simulator):
+class FrameSkip(Simulator):
     """Renders only the frames that `thinned` keeps. In between it repeats the last pictures."""
 
     def __init__(self, simulator: Simulator, repeat: int) -> None:
@@ -36,16 +36,20 @@ class Glancing(Simulator):
 
 
 def thinned(play: Play, repeat: int, spec: DataSpec) -> Play:
-    """Every `repeat`-th frame, with the mean of the actions up to the next.
+    """Every `repeat`-th frame, with one action to hold in place of those up to the next.
 
-    Relative actions add up, so repeating their mean moves the robot as far. A binary action takes
-    the majority, and the later value in a tie. A label still ends after its task's success.
+    Increments add up, so holding their mean moves the robot as far. A target is the last one. A
+    switch takes the majority, and the later value in a tie. A label still ends after its success.
     """
     frames = {name: values[::repeat] for name, values in play.frames.items()}
     steps = play.frames[ACTION].reshape(-1, repeat, spec.action_size)
-    binary = list(spec.binary_actions)
-    frames[ACTION] = steps.mean(1)
-    frames[ACTION][:, binary] = np.sign(steps.sum(1) + steps[:, -1] / 2)[:, binary]
+    frames[ACTION] = held = steps.mean(1)
+    for number, each in enumerate(spec.dimensions):
+        if each.kind == "absolute":
+            held[:, number] = steps[:, -1, number]
+        elif each.kind == "switch" and each.limits:
+            votes = np.sign(steps[..., number] - np.mean(each.limits))
+            held[:, number] = np.where(votes.sum(1) + votes[:, -1] / 2 > 0, *each.limits[::-1])
     labels = []
     for label in play.labels:
         first, last = (-(-step // repeat) for step in (label.start, label.stop - 1))

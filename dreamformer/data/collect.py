@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from rich.filesize import decimal
 
-from dreamformer.data.action_repeat import Glancing, thinned
+from dreamformer.data.action_repeat import FrameSkip, thinned
 from dreamformer.data.benchmarks import open_benchmark
 from dreamformer.data.episode_files import NewEpisode
 from dreamformer.data.layout import frame_bytes
@@ -136,7 +136,7 @@ def _recorder(
 ) -> MakeEpisode:
     def record(number: int) -> NewEpisode:
         job = jobs[number]
-        with closing(Glancing(benchmark.simulator(job.scene, renderer), repeat)) as simulator:
+        with closing(FrameSkip(benchmark.simulator(job.scene, renderer), repeat)) as simulator:
             play = benchmark.play(simulator, job.scene, job.frames * repeat, spec.cameras, job.seed)
         play = thinned(play, repeat, spec)
         return NewEpisode([play.frames], play.labels, job.subset, job.scene)

@@ -9,6 +9,7 @@ from dreamformer.data.info import data_info
 from dreamformer.data.selection import DataChoice, choose_data
 from dreamformer.data.sources import open_data
 from dreamformer.data.writer import write_store
+from dreamformer_plugins.calvin.dataset import errata
 from dreamformer_plugins.calvin.robot import SPEC
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import Origin
@@ -129,6 +130,22 @@ def test_a_label_whose_subject_stays_still_is_remarked(
     rewrite(calvin, folder, range(10), lambda n: {"scene_obs": np.eye(24)[entry] * n / 20})
     found = import_data(folder, tmp_path / "out").findings
     assert [remark in f.message for f in found if f.kind == "still-label"] == [True] * bool(remark)
+
+
+def test_an_archive_with_the_labels_from_before_the_correction_is_refused(
+    calvin, tmp_path, monkeypatch
+):
+    monkeypatch.setitem(errata.RELEASED_SCENES, 20, {"A": (0, 20)})
+    folder = calvin.split(tmp_path / "training", [(0, 19)], {"D": (0, 19)})
+    rewrite(calvin, folder, range(20), lambda n: {"scene_obs": np.eye(24)[8] * n / 20})
+    starts = range(0, 20, 5)  # the first block rises, which is the pink one in A and the red in D
+    calvin.labels(folder / "lang_annotations", [(n, n + 4, "lift_red_block_table") for n in starts])
+    with pytest.raises(UserError, match=r"4 of 4 sampled labels .* before 16 September 2022"):
+        for_training(folder)
+    calvin.labels(
+        folder / "lang_annotations", [(n, n + 4, "lift_pink_block_table") for n in starts]
+    )
+    assert for_training(folder).scenes is None
 
 
 def test_an_import_of_only_the_labelled_frames(root, tmp_path, caplog):

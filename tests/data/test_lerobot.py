@@ -124,6 +124,7 @@ def test_stale_and_odd_declarations_do_no_harm(v2):
         depth = {"dtype": "video", "shape": [8, 8, 3], "info": {"video.is_depth_map": True}}
         info["features"] |= {"range": depth, "language_events": {"dtype": "language"}}
         info["features"]["observation.effort"] = {"dtype": "float32", "shape": [2]}
+        info["features"]["side"] = {"dtype": "Video"}
         info["splits"] = {"train": "0:100"}
         for key in ("data_path", "video_path"):
             info[key] = info[key].replace("episode_chunk", "episode_index")
@@ -134,7 +135,7 @@ def test_stale_and_odd_declarations_do_no_harm(v2):
     assert_reads_right(source)
     assert source.index.spec.cameras == {CAMERA: SIZE}
     left_out = sorted(finding.message.split()[0] for finding in source.findings)
-    assert left_out == ["observation.effort", "range", "unfilmed"]
+    assert left_out == ["observation.effort", "range", "side", "unfilmed"]
 
 
 def test_metadata_saved_on_windows_is_read(v2):
@@ -153,6 +154,7 @@ def test_each_run_of_one_task_is_a_label(tmp_path):
         Label(start=10, stop=20, text="take it", task="lift_block"),
         Label(start=20, stop=45, text="take it", task="lift_block"),
     )
+    assert "Task 2 of" in open_data([root]).findings[0].message
     edit_table(root / sentences, task=lambda _: ["a", "note_well: b", "c"], __index_level_0__=None)
     assert [x.text for x in open_data([root]).index.labels[:3]] == ["a", "c", "note_well: b"]
 

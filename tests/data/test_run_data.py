@@ -92,6 +92,13 @@ def test_other_recordings_are_fitted_to_the_model_or_refused_before_their_import
     assert Run.open(run).stage("agent").data.spec == Run.open(run).stage("wm").data.spec
 
 
+def test_two_recordings_of_one_robot_train_together(tmp_path):
+    paths = [Recording(first=first).write(tmp_path / str(first)) for first in (0, 5)]
+    data, record = choose_data(tmp_path / "run", DataChoice(paths), None)
+    assert (record.training_frames, held_out(data)) == (90, [(45, 75), (120, 150)])
+    assert choose_data(tmp_path / "run", DataChoice(paths), record)[1] == record
+
+
 def test_a_recipe_that_cannot_take_the_data_is_refused_before_the_import(tmp_path):
     with pytest.raises(UserError, match="rgb_static"):
         begin(

@@ -8,7 +8,7 @@ from dreamformer.data.benchmarks import open_benchmark
 from dreamformer.data.collect import collect
 from dreamformer.interfaces.benchmark import Play
 from dreamformer.recipes import load_recipe
-from dreamformer_schemas.data import DataSpec, Label
+from dreamformer_schemas.data import ActionDimension, DataSpec, Label
 
 SPEC = DataSpec(cameras={}, vectors={"x": 1}, action_size=2, binary_actions=(1,))
 FIELDS = ["rgb_static", "rgb_gripper", "robot_obs", "scene_obs", "action"]
@@ -29,6 +29,13 @@ def test_thinning_against_values_worked_by_hand(repeat, motions, grips, spans):
     assert play.frames["x"][:, 0].tolist() == list(range(0, 6, repeat))
     np.testing.assert_allclose(play.frames["action"].T, [motions, grips], atol=1e-6)
     assert [(label.start, label.stop) for label in play.labels] == spans
+
+
+def test_thinning_follows_the_kinds_of_action():
+    kinds = (ActionDimension(kind="absolute"), ActionDimension(kind="switch", limits=(0, 80)))
+    actions = np.float32([[10, 20, 30, 40, 50, 60], [0, 0, 80, 80, 80, 0]]).T
+    play = thinned(Play({"action": actions}, []), 3, SPEC.changed(actions=kinds))
+    assert play.frames["action"].tolist() == [[30, 0], [60, 80]]
 
 
 def test_it_is_the_same_play_and_its_held_actions_move_the_hand_as_far(tmp_path):

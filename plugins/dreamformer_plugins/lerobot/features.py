@@ -18,6 +18,7 @@ REWARDS = ("next.reward", "reward")
 SENSOR = re.compile(
     r"(observation\.)?(states?|velocity|effort)(?!.*(env|object|goal|target))(\..+)?"
 )
+ANNOTATION = re.compile(r"u?int\d+|string|language")
 WIDEST = 4096
 
 
@@ -30,7 +31,7 @@ class Features:
         self.images: list[str] = []
         self.widths: dict[str, int] = {}
         self.left_out: dict[str, str] = {}  # with the reason
-        for key, feature in self.declared.items():
+        for key, feature in sorted(self.declared.items()):
             if key not in BOOKKEEPING:
                 self._sort(key, feature, key in columns, wanted=key in (*action, *ACTIONS))
         self.action = tuple(action) or tuple(key for key in ACTIONS if key in self.widths)[:1]
@@ -45,8 +46,9 @@ class Features:
         counted = "int" in feature.dtype and (wanted or key in REWARDS or "observation" in key)
         numeric = counted or "float" in feature.dtype or feature.dtype == "bool"
         if not (numeric or feature.dtype in ("video", "image")):
-            return
-        if not numeric and _is_depth(key, feature):
+            if not ANNOTATION.fullmatch(feature.dtype):
+                self.left_out[key] = f"its dtype, {feature.dtype!r}, is not one of LeRobot's"
+        elif not numeric and _is_depth(key, feature):
             self.left_out[key] = "it is a depth map"
         elif feature.dtype == "video":
             self.videos.append(key)

@@ -9,7 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow.parquet as pq
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
 
 from dreamformer_plugins.lerobot.config import INFO
 from dreamformer_plugins.lerobot.files import filled, inside, reading
@@ -52,7 +60,8 @@ class Listing(BaseModel):
 
 class Sentence(BaseModel):
     task_index: int
-    task: str | None
+    # pandas saves the sentences as the table's index, which has the second name if it has none.
+    task: str | None = Field(validation_alias=AliasChoices("task", "__index_level_0__"))
 
 
 @dataclass(frozen=True)
@@ -83,9 +92,8 @@ class Metadata:
         if not episodes:
             raise UserError(f"{path} lists no episode. Record one, or download the file again.")
         with reading(path := _sentence_file(root, joined)):
-            # pandas saves the sentences as the table's index, which has this name if it has none.
-            rows = ({"task": row.get("__index_level_0__")} | row for row in _records(path))
-            sentences = {s.task_index: s.task or "" for s in map(Sentence.model_validate, rows)}
+            rows = map(Sentence.model_validate, _records(path))
+            sentences = {row.task_index: row.task or "" for row in rows}
         return cls(root, info, joined, [episodes[n] for n in sorted(episodes)], sentences)
 
     @property

@@ -129,6 +129,9 @@ class LeRobotSource(DataSource):
                 labels += shifted(own, start)
             except UserError as error:
                 self._rows.append(error)
+        if blank := [n for n, text in metadata.sentences.items() if not text.strip()]:
+            message = f"Task {blank[0]} of {metadata.sentence_file} is blank, so it labels nothing."
+            self._note("warning", "absent-labels", message)
         expected = max(metadata.info.total_episodes, len(tables.found))
         if expected > len(episodes):
             message = (

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
@@ -39,7 +39,7 @@ class Clip:
         agree. The rows' `timestamps` are asked for only if the video has frames to spare.
         """
         with reading(self.path):
-            ticks, tick, period = _timeline(self.path, stamp(self.path))
+            ticks, _, tick, period = _timeline(self.path, stamp(self.path))
             if self.place and self.place[1] == len(ticks):
                 return ticks[self.place[0] :][: self.rows]
             if self.seconds:
@@ -68,7 +68,9 @@ class Clip:
             stream.codec_context.thread_count = 1  # the workers share the cores
             if (stream.height, stream.width) != size:
                 raise ValueError(f"its pictures are {stream.height}x{stream.width}, not {size}")
-            container.seek(int(ticks[0]), stream=stream)
+            # Asked for a B-frame's own time, FFmpeg may go to the keyframe after it.
+            keyframes = _timeline(self.path, stamp(self.path)).keyframes
+            container.seek(int(keyframes[keyframes <= ticks[0]].max(initial=0)), stream=stream)
             frames = container.decode(stream)
             for tick in ticks.tolist():
                 frame = next((f for f in frames if f.pts is not None and f.pts >= tick), None)
@@ -86,12 +88,21 @@ def _opened(path: Path) -> Iterator[InputContainer]:
         yield container
 
 
+class _Timeline(NamedTuple):
+    frames: Ticks
+    keyframes: Ticks
+    tick: float  # seconds
+    period: float  # the seconds between frames
+
+
 @lru_cache(8)
-def _timeline(path: Path, _: tuple[int, int]) -> tuple[Ticks, float, float]:
-    """Every frame's time, the seconds in a tick, and those between frames. Nothing is decoded."""
+def _timeline(path: Path, _: tuple[int, int]) -> _Timeline:
+    """Nothing is decoded."""
     with _opened(path) as container:
         stream = container.streams.video[0]
         whole = (p for p in container.demux(stream) if not (p.is_discard or p.is_corrupt))
-        ticks = np.sort(np.fromiter((p.pts for p in whole if p.pts is not None), np.int64))
-        tick = float(stream.time_base or 0)
-    return ticks, tick, float(np.median(np.diff(ticks))) * tick if len(ticks) > 1 else tick
+        timed = ((p.pts, p.is_keyframe) for p in whole if p.pts is not None)
+        packets, tick = np.fromiter(timed, (np.int64, 2)), float(stream.time_base or 0)
+    ticks = np.sort(packets[:, 0])
+    period = float(np.median(np.diff(ticks))) * tick if len(ticks) > 1 else tick
+    return _Timeline(ticks, packets[packets[:, 1] == 1, 0], tick, period)

@@ -1,6 +1,7 @@
 """CALVIN's actions against its poses, and its labels against its scene."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from dreamformer.data.layout import episode_of, runs
 from dreamformer.interfaces.data_source import DataSource
+from dreamformer_plugins.calvin.dataset.errata import OLD_LABELS
 from dreamformer_plugins.calvin.robot import FULL_STEP, GRIPPER
 from dreamformer_plugins.calvin.scenes import SCENES
 from dreamformer_schemas.base import UserError
@@ -107,12 +109,33 @@ def _mostly(fitting: NDArray[np.bool_]) -> bool:
     return bool(len(fitting) and fitting.all(1).mean() >= 0.8)
 
 
-def label_findings(data: DataSource, label: Label, scene: Values) -> list[Finding]:
-    """`scene` is (T, 24), of the label's frames."""
+def old_label_findings(data: DataSource, scenes: Mapping[int, str | None]) -> list[Finding]:
+    """For an archive from before CALVIN's correction. `scenes` are its episodes' true ones."""
+    coloured = [x for x in data.index.labels if re.search("_(red|blue|pink)_", x.task or "")]
+    checked = wrong = 0
+    for label in _spread(coloured if SCENE in data.index.spec.vectors else [], 4 * SAMPLED_LABELS):
+        if letter := scenes.get(episode_of(data.index, label.start, label.stop)):
+            with suppress(UserError):
+                scene = data.read(label.start, label.stop, [SCENE])[SCENE]
+                checked, wrong = (
+                    checked + 1,
+                    wrong + len(label_findings(data, label, scene, letter)),
+                )
+    if wrong < max(4, checked / 10):
+        return []
+    message = f"{wrong} of {checked} sampled labels name a block that does not move. {OLD_LABELS}"
+    return [Finding(severity="fault", kind="label-conflict", message=message)]
+
+
+def label_findings(
+    data: DataSource, label: Label, scene: Values, letter: str | None = None
+) -> list[Finding]:
+    """`scene` is (T, 24), of the label's frames. `letter` overrides its episode's scene."""
     number = episode_of(data.index, label.start, label.stop)
+    letter = letter or data.index.episodes[number].scene
     moved = np.abs(scene - scene[0])
     turned = np.abs(_wrapped(scene - scene[0]))
-    for name, places, angles in _subjects(label.task or "", data.index.episodes[number].scene):
+    for name, places, angles in _subjects(label.task or "", letter):
         still = (moved[:, places] < STILL[0]).all() and (turned[:, angles] < STILL[1]).all()
         if still and len(scene) > 1:
             message = (

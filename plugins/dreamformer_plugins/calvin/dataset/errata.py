@@ -37,12 +37,17 @@ def scene_of(scenes: Scenes, span: Span) -> str | None:
     return name if start <= span[0] and span[1] <= stop else None
 
 
+def released_scenes(episodes: list[Span]) -> Scenes:
+    """The true ones, if these are the training episodes of a released archive."""
+    return RELEASED_SCENES.get(sum(stop - start for start, stop in episodes), {})
+
+
 def wrong_scenes(scenes: Scenes, episodes: list[Span]) -> str | None:
     """Why a scene_info.npy cannot be trusted, if it contradicts the corrected ones."""
     letters = {span: name for known in RELEASED_SCENES.values() for name, span in known.items()}
     claims: list[tuple[Span, str | None, str | None]]
     claims = [(span, name, letters.get(span)) for name, span in scenes.items()]
-    released = RELEASED_SCENES.get(sum(stop - start for start, stop in episodes), {})
+    released = released_scenes(episodes)
     claims += [(span, scene_of(scenes, span), scene_of(released, span)) for span in episodes]
     for (start, stop), claimed, correct in claims:
         if claimed and correct and claimed != correct:

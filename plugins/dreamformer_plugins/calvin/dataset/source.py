@@ -16,9 +16,11 @@ from dreamformer_plugins.calvin.dataset.checks import (
     SCENE,
     action_findings,
     label_findings,
+    old_label_findings,
     sampled_findings,
 )
 from dreamformer_plugins.calvin.dataset.config import CalvinFormatConfig
+from dreamformer_plugins.calvin.dataset.errata import scene_of
 from dreamformer_plugins.calvin.dataset.folders import SplitFolder, split_folders
 from dreamformer_plugins.calvin.dataset.frames import (
     calvin_origin,
@@ -39,6 +41,7 @@ class CalvinSource(DataSource):
 
     def __init__(self, config: CalvinFormatConfig, path: Path) -> None:
         self._places: list[tuple[SplitFolder, int]] = []  # each episode's folder and first file
+        self._corrected: dict[int, str | None] = {}  # true scenes, in an uncorrected archive
         episodes: list[Episode] = []
         labels: list[Label] = []
         findings: list[Finding] = []
@@ -48,6 +51,8 @@ class CalvinSource(DataSource):
             for (first, end), scene in zip(split.spans, split.scenes, strict=True):
                 start = episodes[-1].stop if episodes else 0
                 stop = start + end - first
+                if split.corrected:
+                    self._corrected[len(episodes)] = scene_of(split.corrected, (first, end))
                 episodes.append(Episode(start=start, stop=stop, subset=folder.subset, scene=scene))
                 self._places.append((folder, first))
                 shifts.append(start - first)
@@ -103,7 +108,10 @@ class CalvinSource(DataSource):
 
     @classmethod
     def review(cls, data: DataSource) -> list[Finding]:
-        return [] if other_robot(data.index.spec) else sampled_findings(data)
+        if other_robot(data.index.spec):
+            return []
+        old = isinstance(data, cls) and data._corrected
+        return sampled_findings(data) + (old_label_findings(data, old) if old else [])
 
     @cached_property
     def _fingerprint(self) -> str:

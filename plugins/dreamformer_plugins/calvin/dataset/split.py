@@ -36,6 +36,7 @@ class SplitIndex:
         self.findings: list[Finding] = []
         self.spans: list[Span] = []
         self.scenes: list[str | None] = []
+        self.corrected: Scenes = {}  # the true scenes, where scene_info.npy has the old, wrong ones
         self.labels: list[tuple[int, Label]] = []  # with the place of each one's span
         if EPISODE_INDEX in folder.names:
             listed = self._listed_episodes()
@@ -119,6 +120,7 @@ class SplitIndex:
                         scenes[match[1]] = _span(ends)
                 if not (message := errata.wrong_scenes(scenes, listed)):
                     return scenes
+                self.corrected = errata.released_scenes(listed)
                 self._note("warning", "erratum", f"{self.folder.where / SCENE_INFO} {message}")
         return {}
 
