@@ -17,11 +17,11 @@ from dreamformer.dreaming.settings import DreamSettings
 from dreamformer.dreaming.tally import Tally
 from dreamformer.interfaces.data_source import DataSource, Frames
 from dreamformer.recipes import override
-from dreamformer.run import Run
+from dreamformer.run import DECODER, NOUNS, Run
+from dreamformer.run.length import is_finished
+from dreamformer.run.records import refuse_changes
 from dreamformer.runtime.files import replacing
 from dreamformer.runtime.images import write_video
-from dreamformer.training.loop import is_finished
-from dreamformer.training.settings import refuse_changes
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import ACTION
 from dreamformer_schemas.dream import DreamResult
@@ -81,11 +81,15 @@ def dream(
 def _open_run(path: Path | str, settings: DreamSettings) -> Run:
     run = Run.open(path)
     recipe = override(run.recipe, settings.overrides)
-    refuse_changes(
-        run, recipe, list(run.recipe.parts() | recipe.parts()), "Leave these changes out"
-    )
+    refuse_changes(run.path, run.recipe, recipe, NOUNS, "Leave these changes out.")
+    run.weights("wm")
     if not is_finished(run, "wm"):
-        log.warning("The world model has not finished training; some parts may not have begun.")
+        log.warning("The world model has not finished training.")
+    if settings.doublings and DECODER in run.progress("wm").untrained():
+        raise UserError(
+            "--interpolate needs the video decoder, which has had no updates. Run `dreamformer "
+            f"train wm --run {run.path}` first."
+        )
     settings.check(run)
     return replace(run, recipe=recipe)
 

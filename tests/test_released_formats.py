@@ -18,8 +18,10 @@ from dreamformer.data.sources import open_data
 from dreamformer.evaluation.evaluate import evaluate
 from dreamformer.evaluation.folder import results_of
 from dreamformer.evaluation.report import write_report
+from dreamformer.loading import build_world_model, load_world_model
 from dreamformer.recipes import load_recipe
 from dreamformer.run import Run
+from dreamformer.runtime.weights import load_weights
 from dreamformer.training.settings import RecipeChoice
 from dreamformer.training.stages import train
 from dreamformer_schemas.base import UserError
@@ -74,9 +76,20 @@ def test_a_policy_gives_the_same_actions(saved, name):
     np.testing.assert_allclose(actions, ARRAYS[f"{name}/actions"], atol=1e-4)
 
 
+def load_unchecked(run, device):
+    model = build_world_model(run.recipe, run.stage("wm").data.spec)
+    load_weights(model, run.path / "wm" / "model.safetensors")
+    return model.freeze()
+
+
 @pytest.mark.parametrize("name", [name for name in RUNS if "fields" in RUNS[name]])
-def test_a_world_model_predicts_the_same_frames(saved, name):
-    frames = frames_of(saved(name), saved(RUNS[name]["store"]), RUNS[name]["fields"])
+def test_a_world_model_predicts_the_same_frames(saved, name, monkeypatch):
+    path = saved(name)
+    if name == "tokenizer_first":  # it was stopped before its dynamics had had an update
+        with pytest.raises(UserError, match="dynamics phase has had no updates"):
+            load_world_model(path)
+        monkeypatch.setattr("fixtures.answers.load_world_model", load_unchecked)
+    frames = frames_of(path, saved(RUNS[name]["store"]), RUNS[name]["fields"])
     expected = {key: view for key, view in ARRAYS.items() if key.startswith(f"{name}/frames/")}
     assert {f"{name}/frames/{camera}" for camera in frames} == set(expected)
     for camera, view in frames.items():

@@ -1,13 +1,20 @@
 """Real `train` commands in processes of their own, to be signalled and compared."""
 
 import json
+import signal
 import subprocess
 import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import patch
+
+import pytest
 
 from dreamformer.run.metrics import read_metrics
+from dreamformer.runtime.signals import Stopped
+from dreamformer.training import stages
+from dreamformer.training.learner import Learner
 from support import COMMAND
 
 SIGNALS = "SIGTERM,SIGINT,SIGUSR1"
@@ -37,6 +44,24 @@ def finish(process, code=0):
 
 def train(stage, run, *arguments, **options):
     return finish(start(stage, run, *arguments, **options))
+
+
+def before_update(step, event):
+    """A context in which `event` happens as this process begins that update."""
+    update = Learner.update
+
+    def eventful(self, batches, number, *more):
+        if number + 1 == step:
+            event()
+        return update(self, batches, number, *more)
+
+    return patch.object(Learner, "update", eventful)
+
+
+def stop_at(step, *arguments):
+    """Train in this process, until a stop signal has it save that step."""
+    with before_update(step, lambda: signal.raise_signal(signal.SIGTERM)), pytest.raises(Stopped):
+        stages.train(*arguments, device="cpu")
 
 
 def wait_until(condition, process):

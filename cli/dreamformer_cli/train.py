@@ -29,10 +29,14 @@ STAGES: dict[StageName, str] = {
 
 
 def describe(summary: StageSummary) -> str:
+    phases = ", ".join(f"{name} {phase.updates:,}" for name, phase in summary.phases.items())
     return (
         f"{Path(summary.run, summary.stage)}: {summary.parameters:,} parameters, "
-        f"{summary.step:,} updates in {summary.seconds / 60:.1f} minutes, "
+        f"{summary.step:,} updates{f' ({phases})' * (len(summary.phases) > 1)} "
+        f"in {summary.seconds / 60:.1f} minutes"
+        f"{f' on {summary.device} in {summary.precision}' * bool(summary.device)}, "
         f"loss {summary.metrics.get('loss', float('nan')):.4g}"
+        f"{'; cut short by the clock' * summary.cut_short}"
     )
 
 
@@ -46,6 +50,9 @@ def _add_command(stage: StageName, description: str) -> None:
         split: options.SplitOption = None,
         infer_episodes: options.InferEpisodesOption = False,
         stated_scenes: options.StatedScenesOption = None,
+        actions: options.ActionsOption = None,
+        sensors: options.SensorsOption = None,
+        trust_actions: options.TrustActionsOption = False,
         world_model: WorldModelOption = None,
         steps: StepsOption = None,
         minutes: MinutesOption = None,
@@ -63,7 +70,15 @@ def _add_command(stage: StageName, description: str) -> None:
             stage,
             run,
             RecipeChoice(recipe, overrides or (), steps, minutes, seed, loggers or ()),
-            DataChoice(data or (), split, infer_episodes, stated_scenes),
+            DataChoice(
+                data or (),
+                split,
+                infer_episodes,
+                stated_scenes,
+                actions=actions,
+                sensors=sensors or (),
+                trust_actions=trust_actions,
+            ),
             device=device,
             workers=workers,
             world_model=world_model,

@@ -1,6 +1,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ Sampler = Callable[[np.random.Generator, Shard], Batch]
 It runs on a reader thread, and should compute in NumPy: a torch operator would start a second
 team of threads there, which slows the update's own.
 """
+MAIN = "main"  # the phase of an algorithm that names none
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Step:
     shard: Shard
     peers: Batch  # what `share` returned for each shard, stacked; empty if there is one shard
     done: float = 0  # the share of the stage, or of its present phase, that lies behind
+    phase: str = MAIN  # the name of that phase
 
     def whole(self, name: str, own: Tensor) -> Tensor:
         """The whole batch's rows of what `share` calls `name`, given this shard's."""
@@ -49,12 +51,13 @@ class Step:
 
 @dataclass(frozen=True)
 class Phase:
-    """A later part of a stage, with its own batches and its own cooldown."""
+    """A part of a stage, with its own batches, count of updates, warm-up and cooldown."""
 
-    start: float  # a share of the stage
+    start: float  # a share of the stage; it lasts until the next one's
     sampler: Callable[[DataSource, Subset], Sampler]
-    tokenizer: Tokenizer
-    """Has finished learning. The phase's data has its `CODE` for each frame."""
+    tokenizer: Tokenizer | None = None
+    """One that has finished learning, if the phase's data is to have its `CODE` for each frame."""
+    name: str = ""  # `Step.phase`; a run counts the phase's updates under it
 
 
 class Algorithm(nn.Module, ABC):
@@ -78,8 +81,16 @@ class Algorithm(nn.Module, ABC):
     @abstractmethod
     def optimizers(self) -> dict[str, torch.optim.Optimizer]: ...
 
+    def phases(self) -> Sequence[Phase]:
+        """In order, from a start of 0. By default `sampler`'s phase, then `later_phases`."""
+        later = (
+            replace(phase, name=phase.name or f"phase {number}")
+            for number, phase in enumerate(self.later_phases(), 2)
+        )
+        return [Phase(0, self.sampler, name=MAIN), *later]
+
     def later_phases(self) -> Sequence[Phase]:
-        """In order. `forward` tells the phases apart by their batches."""
+        """For an algorithm that only adds phases after `sampler`'s."""
         return ()
 
     def share(self, batch: Batch, step: Step) -> Batch:

@@ -16,7 +16,8 @@ from dreamformer.interfaces.sequence_model import SequenceModel
 from dreamformer.interfaces.world_model import WorldModel
 from dreamformer.loading.robot_policy import RobotPolicy
 from dreamformer.recipes import override
-from dreamformer.run import Run
+from dreamformer.run import DECODER, Run
+from dreamformer.run.records import refuse_changes
 from dreamformer.runtime.devices import pick_device
 from dreamformer.runtime.files import digest
 from dreamformer.runtime.weights import load_weights
@@ -62,8 +63,9 @@ def load_world_model(
     manifest = run.trained("wm")
     model = build_world_model(run.recipe, manifest.data.spec, manifest.scaling)
     load_weights(model, weights or run.weights("wm"))
-    if model.decoder and not model.decoder.has_learnt():
-        log.warning("The video decoder's training has not begun, so the tokenizer paints.")
+    waiting = DECODER in run.progress("wm").untrained()
+    if model.decoder and (waiting or not model.decoder.has_learnt()):
+        log.warning("The video decoder's training has not begun, so the tokenizer decodes.")
         model.decoder = None
     return model.to(pick_device(device)).freeze()
 
@@ -92,8 +94,9 @@ def load_agent(
     weights: Path | None = None,
     overrides: Sequence[str] = (),
 ) -> AgentAlgorithm:
-    manifest = run.trained("agent")
-    setup = agent_setup(run, override(run.recipe, overrides), manifest, pick_device(device))
+    manifest, recipe = run.trained("agent"), override(run.recipe, overrides)
+    refuse_changes(run.path, run.recipe, recipe, ["agent"], "Leave these changes out.")
+    setup = agent_setup(run, recipe, manifest, pick_device(device))
     algorithm: AgentAlgorithm = registry.build(setup.recipe.agent, setup)
     load_weights(algorithm.model, weights or run.weights("agent"))
     return algorithm.to(pick_device(device)).eval()
@@ -115,6 +118,7 @@ def agent_setup(
     run: Run, recipe: Recipe, manifest: StageManifest, device: torch.device
 ) -> AgentSetup | ModelFreeSetup:
     """What an agent was trained with. Refuses a world model or language model that has changed."""
+    run.refuse_agent_in_untrained_model(manifest)
     language = load_language(recipe, manifest.language_model)
     spec = normalised_spec(manifest.data.spec, manifest.scaling)
     if recipe.agent.model_free:

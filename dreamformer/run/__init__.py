@@ -1,32 +1,38 @@
 """The run folder: a recipe, two stages, and what was made from them."""
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import tomli_w
-
 from dreamformer.recipes import load_recipe
-from dreamformer.runtime.files import read_json, replacing, write_json
+from dreamformer.run import version_1
+from dreamformer.run.layout import (
+    CHECKPOINTS,
+    COLLECTED,
+    LATENTS,
+    MANIFEST,
+    METRICS,
+    NOUNS,
+    PROGRESS,
+    RECIPE,
+    REPORT,
+    STAGE,
+    WEIGHTS,
+    WORLD_MODEL,
+    step_file,
+    steps_in,
+)
+from dreamformer.run.records import refuse_edits
+from dreamformer.runtime.files import read_json
 from dreamformer_schemas.base import UserError
+from dreamformer_schemas.parts import AlgorithmConfig
 from dreamformer_schemas.recipe import Recipe
-from dreamformer_schemas.run import RunManifest, StageManifest, StageName
+from dreamformer_schemas.run import RunManifest, StageManifest, StageName, TrainingState
 
-MANIFEST = "run.json"
-RECIPE = "recipe.toml"
-STAGE = "stage.json"
-WEIGHTS = "model.safetensors"
-REPORT = "report.html"
-LATENTS = "latents"
-COLLECTED = "data"
-NOUNS: dict[StageName, str] = {"wm": "world model", "agent": "agent"}
+__all__ = ["COLLECTED", "LATENTS", "MANIFEST", "NOUNS", "PROGRESS", "RECIPE", "REPORT", "STAGE"]
+__all__ += ["DECODER", "WEIGHTS", "Run", "refuse_nested", "step_file", "steps_in"]
 
-
-def step_file(folder: Path, step: int) -> Path:
-    return folder / f"step-{step:09d}.safetensors"
-
-
-def steps_in(folder: Path) -> list[int]:
-    return sorted(int(path.stem[5:]) for path in folder.glob(f"step-{'[0-9]' * 9}.safetensors"))
+DECODER = "decoder"  # the one phase that a world model can be used without
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,8 @@ class Run:
     path: Path
     manifest: RunManifest
     recipe: Recipe
+    opened: "Run | None" = field(default=None, compare=False, repr=False)
+    """The run as it was read, by which saving knows what a command has changed."""
 
     @staticmethod
     def exists(path: Path) -> bool:
@@ -41,47 +49,57 @@ class Run:
 
     @classmethod
     def open(cls, path: Path | str) -> "Run":
+        """Refuses a run whose recipe file has been edited away from what it was trained with."""
         path = Path(path)
         if not cls.exists(path):
+            refuse_nested(path)
             raise UserError(
                 f"There is no run in {path}. Start one with `dreamformer train wm` or "
                 "`dreamformer quickstart`, or name another with --run."
             )
-        return cls(path, read_json(path / MANIFEST, RunManifest), load_recipe(path / RECIPE))
+        manifest = read_json(path / MANIFEST, RunManifest)
+        # Before the recipe is read, since a stage that begins meanwhile may change it.
+        stages = {stage: _stage(path, stage) for stage in NOUNS if _has_work(path, stage)}
+        run = cls(path, manifest, load_recipe(path / RECIPE))
+        records = {name: s.settings for name, s in stages.items() if s and s.settings}
+        refuse_edits(path / RECIPE, run.recipe, records)
+        return replace(run, opened=run)
 
-    def save(self, stage: StageName, manifest: StageManifest) -> None:
-        """The recipe goes last: a run exists only once it says what data it trains on."""
-        write_json(self.path / MANIFEST, self.manifest)
-        self.save_stage(stage, manifest)
-        with replacing(self.path / RECIPE) as scratch:
-            table = self.recipe.model_dump(mode="json", exclude_none=True)
-            scratch.write_text(tomli_w.dumps(table), encoding="utf-8")
-
-    def save_stage(self, stage: StageName, manifest: StageManifest) -> None:
-        (self.path / stage).mkdir(exist_ok=True)
-        write_json(self.path / stage / STAGE, manifest)
+    def config(self, stage: StageName) -> AlgorithmConfig:
+        return self.recipe.wm if stage == "wm" else self.recipe.agent
 
     def stage(self, stage: StageName) -> StageManifest | None:
-        path = self.path / stage / STAGE
-        return read_json(path, StageManifest) if path.is_file() else None
+        return _stage(self.path, stage)
 
     def trained(self, stage: StageName) -> StageManifest:
-        """The manifest of a stage that has weights."""
+        """The manifest of a stage that has weights that can be used."""
         self.weights(stage)
         return read_json(self.path / stage / STAGE, StageManifest)
 
     def has_work(self, stage: StageName) -> bool:
         """Whether the stage has saved anything that a change of settings would spoil."""
-        return (self.path / stage / WEIGHTS).exists() or bool(steps_in(self.checkpoints(stage)))
+        return _has_work(self.path, stage)
+
+    def progress(self, stage: StageName) -> TrainingState:
+        """How far the stage's latest weights have come."""
+        if (path := self.path / stage / PROGRESS).is_file():
+            return read_json(path, TrainingState)
+        return version_1.progress(self.path, self.recipe, stage)
+
+    def agents_world_model(self, agent: StageManifest) -> TrainingState:
+        """How far the weights that the agent trains in had come."""
+        if agent.world_model and not agent.world_model_state:
+            return version_1.agents_world_model(self.path, self.recipe)
+        return agent.world_model_state or TrainingState()
 
     def checkpoints(self, stage: StageName) -> Path:
-        return self.path / stage / "checkpoints"
+        return self.path / stage / CHECKPOINTS
 
     def snapshots(self, stage: StageName) -> Path:
         return self.path / stage / "snapshots"
 
     def metrics(self, stage: StageName) -> Path:
-        return self.path / stage / "metrics.jsonl"
+        return self.path / stage / METRICS
 
     def logs(self, stage: StageName) -> Path:
         return self.path / stage / "logs"
@@ -97,7 +115,7 @@ class Run:
     @property
     def agent_world_model(self) -> Path:
         """The agent's own copy of the weights that it trains in."""
-        return self.path / "agent" / "world_model.safetensors"
+        return self.path / "agent" / WORLD_MODEL
 
     def refuse_model_free(self) -> None:
         if self.recipe.agent.model_free:
@@ -106,22 +124,61 @@ class Run:
                 "themselves, and has no world model. `dreamformer train agent` is all it needs."
             )
 
+    def refuse_agent_in_untrained_model(self, agent: StageManifest) -> None:
+        if missing := _needed(self.agents_world_model(agent).untrained()):
+            raise UserError(
+                f"The agent of {self.path} was trained in a world model whose {missing} phase had "
+                f"had no updates. Run `dreamformer train wm --run {self.path}`, move "
+                f"{self.path / 'agent'} away, and train the agent again."
+            )
+
     def weights(self, stage: StageName, checkpoint: int | None = None) -> Path:
-        """The stage's latest weights, or its snapshot at step `checkpoint`."""
-        latest = self.path / stage / WEIGHTS
-        if not latest.is_file():
+        """The stage's latest weights, or its snapshot at step `checkpoint`.
+
+        Refuses weights of which some part has had no updates.
+        """
+        path, noun = self.path / stage / WEIGHTS, NOUNS[stage]
+        remedy = f"Run `dreamformer train {stage} --run {self.path}` first."
+        if not path.is_file():
             if stage == "wm":
                 self.refuse_model_free()
+            raise UserError(f"{self.path} has no trained {noun}. {remedy}")
+        if checkpoint is not None:
+            if checkpoint not in (kept := steps_in(self.snapshots(stage))):
+                raise UserError(
+                    f"The {noun} of {self.path} has no snapshot at step {checkpoint}. It has: "
+                    f"{', '.join(map(str, kept)) or 'none'} (see {stage}.snapshot_every). Leave "
+                    "out --checkpoint for the latest weights."
+                )
+            path, remedy = step_file(self.snapshots(stage), checkpoint), "Use later weights."
+        progress = self.progress(stage)
+        if missing := _needed(progress.untrained(checkpoint)):
             raise UserError(
-                f"{self.path} has no trained {NOUNS[stage]}. Run `dreamformer train {stage} "
-                f"--run {self.path}` first."
+                f"The {noun} of {self.path} cannot be used at step {checkpoint or progress.step}: "
+                f"its {missing} phase has had no updates. {remedy}"
             )
-        if checkpoint is None:
-            return latest
-        if checkpoint not in (kept := steps_in(self.snapshots(stage))):
+        if stage == "agent" and (agent := self.stage(stage)):
+            self.refuse_agent_in_untrained_model(agent)
+        return path
+
+
+def refuse_nested(path: Path) -> None:
+    """Refuse a folder inside a run, whether a link leads into that run or out of it."""
+    for outer in (*Path(os.path.abspath(path)).parents, *path.resolve().parents):  # noqa: PTH100
+        if Run.exists(outer):
             raise UserError(
-                f"The {NOUNS[stage]} of {self.path} has no snapshot at step {checkpoint}. It has: "
-                f"{', '.join(map(str, kept)) or 'none'} (see {stage}.snapshot_every). Leave out "
-                "--checkpoint for the latest weights."
+                f"{path} is part of the run {outer}. Name that with --run, or a folder outside it."
             )
-        return step_file(self.snapshots(stage), checkpoint)
+
+
+def _stage(run: Path, stage: StageName) -> StageManifest | None:
+    path = run / stage / STAGE
+    return read_json(path, StageManifest) if path.is_file() else None
+
+
+def _has_work(run: Path, stage: StageName) -> bool:
+    return (run / stage / WEIGHTS).exists() or bool(steps_in(run / stage / CHECKPOINTS))
+
+
+def _needed(phases: list[str]) -> str | None:
+    return next((name for name in phases if name != DECODER), None)

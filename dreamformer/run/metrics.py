@@ -1,10 +1,15 @@
 """`metrics.jsonl`: one JSON object a line, in the order of the steps."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
+
+from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
 from dreamformer.interfaces.metric_logger import Metrics
 from dreamformer.runtime.files import replacing
+
+LINE: TypeAdapter[Metrics] = TypeAdapter(dict[str, int | FiniteFloat])
 
 
 def append_metrics(path: Path, metrics: Metrics) -> None:
@@ -13,13 +18,12 @@ def append_metrics(path: Path, metrics: Metrics) -> None:
 
 
 def read_metrics(path: Path) -> list[Metrics]:
-    """The lines up to the first that is torn."""
+    """Every line but those that are blank, torn or damaged."""
     lines = []
-    for line in path.read_bytes().splitlines(keepends=True) if path.exists() else ():
-        try:
-            lines.append(json.loads(line))
-        except ValueError:
-            break
+    for text in path.read_bytes().splitlines() if path.exists() else ():
+        with suppress(ValidationError):
+            if (line := LINE.validate_json(text, strict=True)).keys() >= {"step", "seconds"}:
+                lines.append(line)
     return lines
 
 

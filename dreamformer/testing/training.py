@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from contextlib import chdir
+from itertools import accumulate
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from unittest.mock import patch
 
 from dreamformer import registry
 from dreamformer.data.selection import DataChoice
@@ -54,20 +54,22 @@ def _check_optimizers(algorithm: Algorithm) -> None:
 def _check_resuming(
     stage: StageName, path: Path, recipe: str, overrides: Sequence[str], play: Path
 ) -> None:
-    choice = RecipeChoice(recipe, [*overrides, f"{stage}.checkpoint_every=1"], steps=STEPS)
-    with patch("dreamformer.training.checkpoints.KEPT", STEPS):
-        train(stage, path, choice, DataChoice([play]), device="cpu")
-        run = Run.open(path)
-        unbroken = run.weights(stage).read_bytes()
-        for resumed in (STEPS - 1, STEPS // 2 + 1, 1):  # so as to stop in each of its phases
-            for step in range(resumed + 1, STEPS + 1):
-                step_file(run.checkpoints(stage), step).unlink()
-            train(stage, path, device="cpu")
-            require(
-                run.weights(stage).read_bytes() == unbroken,
-                "a resumed stage must end as an unbroken one: keep all state in the module and its "
-                "optimisers, and draw from the step's noise",
-            )
+    every = [f"{stage}.checkpoint_every=1", f"{stage}.checkpoints_kept={STEPS}"]
+    choice = RecipeChoice(recipe, [*overrides, *every], steps=STEPS)
+    phases = train(stage, path, choice, DataChoice([play]), device="cpu").phases.values()
+    run = Run.open(path)
+    unbroken = run.weights(stage).read_bytes()
+    # After the first update of each phase, and before the last of all.
+    firsts = accumulate((phase.updates for phase in phases), initial=1)
+    for resumed in sorted({step for step in (*firsts, STEPS - 1) if step < STEPS}, reverse=True):
+        for step in range(resumed + 1, STEPS + 1):
+            step_file(run.checkpoints(stage), step).unlink()
+        train(stage, path, device="cpu")
+        require(
+            run.weights(stage).read_bytes() == unbroken,
+            "a resumed stage must end as an unbroken one: keep all state in the module and its "
+            "optimisers, and draw from the step's noise",
+        )
 
 
 def check_logger(config: LoggerConfig) -> None:

@@ -9,14 +9,12 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
-from dreamformer.run import WEIGHTS, Run, step_file, steps_in
-from dreamformer.runtime.files import replacing
+from dreamformer.run import PROGRESS, WEIGHTS, Run, step_file, steps_in, version_1
+from dreamformer.runtime.files import replacing, write_json
 from dreamformer.runtime.weights import read_metadata, serialise, tensor_digest
 from dreamformer.training.learner import Learner
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.run import StageName, TrainingState
-
-KEPT = 2
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +23,7 @@ class Checkpoints:
     """A checkpoint is one file: weights, optimiser state, the step, and a hash of them."""
 
     def __init__(self, run: Run, stage: StageName, learner: Learner) -> None:
-        self.learner = learner
+        self.run, self.stage, self.learner = run, stage, learner
         self.folder, self.snapshots = run.checkpoints(stage), run.snapshots(stage)
         self.weights = run.path / stage / WEIGHTS
 
@@ -48,11 +46,13 @@ class Checkpoints:
         self.publish(state)
 
     def publish(self, state: TrainingState) -> None:
-        """Bring `model.safetensors` up to the newest checkpoint, and prune the older ones."""
+        """Bring the weights and the progress up to the newest checkpoint, and prune old ones."""
         content = self._model(state)
         if not self.weights.exists() or self.weights.read_bytes() != content:
             _write(self.weights, content)
-        for step in steps_in(self.folder)[:-KEPT]:
+        # After the weights, so that it never claims an update which they lack.
+        write_json(self.weights.with_name(PROGRESS), state)
+        for step in steps_in(self.folder)[: -self.learner.config.checkpoints_kept]:
             step_file(self.folder, step).unlink()
 
     def newest(self) -> int | None:
@@ -75,6 +75,7 @@ class Checkpoints:
     def load(self, step: int) -> TrainingState:
         path = step_file(self.folder, step)
         tensors, metadata = safetensors.torch.load_file(path), read_metadata(path)
+        tensors = version_1.rename_optimizers(tensors, self.learner.optimizers)
         try:
             self.learner.algorithm.load_state_dict(_under("model/", tensors))
         except RuntimeError as error:
@@ -91,7 +92,7 @@ class Checkpoints:
             optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
         if scaler := json.loads(metadata["scaler"]):
             self.learner.scaler.load_state_dict(scaler)
-        return TrainingState.model_validate_json(metadata["state"])
+        return version_1.state_of(path, (self.run.opened or self.run).recipe, self.stage)
 
     def _model(self, state: TrainingState) -> bytes:
         return serialise(self.learner.algorithm.model.state_dict(), step=str(state.step))

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from dreamformer.interfaces.algorithm import Algorithm, Batch, Sampler, Step
+from dreamformer.interfaces.algorithm import MAIN, Algorithm, Batch, Sampler, Step
 from dreamformer.interfaces.losses import Losses
 from dreamformer.nn.noise import Noise, Shard
 from dreamformer.runtime.devices import autocast, compute_dtype
@@ -66,9 +66,11 @@ class Learner:
             return [{name: value.pin_memory() for name, value in b.items()} for b in batches]
         return batches
 
-    def update(self, batches: Sequence[Batch], number: int, done: float = 0) -> dict[str, Tensor]:
-        """One step, with a share `done` of the stage behind it. Nothing waits for the device."""
-        terms = self.accumulate_gradients(batches, number, done)
+    def update(
+        self, batches: Sequence[Batch], number: int, done: float = 0, phase: str = MAIN
+    ) -> dict[str, Tensor]:
+        """One step, with a share `done` of its phase behind it. Nothing waits for the device."""
+        terms = self.accumulate_gradients(batches, number, done, phase)
         rate = learning_rate_factor(self.config, number, done)
         for group, full_rate in zip(self._groups(), self.rates, strict=True):
             group["lr"] = full_rate * rate
@@ -85,11 +87,11 @@ class Learner:
         return terms
 
     def accumulate_gradients(
-        self, batches: Sequence[Batch], number: int, done: float = 0
+        self, batches: Sequence[Batch], number: int, done: float = 0, phase: str = MAIN
     ) -> dict[str, Tensor]:
         if not self.algorithm.training:
             self.algorithm.train()
-        passes, results = self._passes(batches, number, done), []
+        passes, results = self._passes(batches, number, done, phase), []
         for batch, step in passes:
             self._seed_dropout(step)
             more = self.replicas is not None and step is not passes[-1][1]
@@ -101,9 +103,11 @@ class Learner:
         return _mean(results)
 
     @torch.no_grad()
-    def validate(self, batches: Sequence[Batch], number: int, done: float = 0) -> dict[str, Tensor]:
+    def validate(
+        self, batches: Sequence[Batch], number: int, done: float = 0, phase: str = MAIN
+    ) -> dict[str, Tensor]:
         self.algorithm.eval()
-        passes = self._passes(batches, number, done)
+        passes = self._passes(batches, number, done, phase)
         with autocast(self.device, self.dtype):
             return _mean([self.algorithm(batch, step) for batch, step in passes])
 
@@ -122,11 +126,14 @@ class Learner:
         return [group for each in self.optimizers.values() for group in each.param_groups]
 
     def _passes(
-        self, batches: Sequence[Batch], number: int, done: float
+        self, batches: Sequence[Batch], number: int, done: float, phase: str
     ) -> list[tuple[Batch, Step]]:
         def steps(peers: Batch) -> list[Step]:
             seed = self._seed(number, NOISE)
-            return [Step(number, Noise(seed, self.device, s), s, peers, done) for s in self.shards]
+            return [
+                Step(number, Noise(seed, self.device, s), s, peers, done, phase)
+                for s in self.shards
+            ]
 
         moved = [{k: v.to(self.device, non_blocking=True) for k, v in b.items()} for b in batches]
         peers = {}

@@ -3,7 +3,6 @@
 import logging
 import math
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,27 +12,22 @@ from itertools import count
 
 from torch import Tensor
 
-from dreamformer.interfaces.algorithm import Batch, Sampler
+from dreamformer.interfaces.algorithm import MAIN, Batch, Sampler
 from dreamformer.run import NOUNS, Run
-from dreamformer.run.length import ended_by, share_done
 from dreamformer.run.metrics import append_metrics, rewind_metrics
 from dreamformer.runtime.progress import progress
 from dreamformer.runtime.signals import Stopped, on_stop_signal
-from dreamformer.runtime.weights import step_of
 from dreamformer.training.checkpoints import Checkpoints
+from dreamformer.training.clock import stopwatch
 from dreamformer.training.learner import Learner
 from dreamformer.training.loggers import Loggers
+from dreamformer.training.schedule import Schedule
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.run import StageName, TrainingState
 
 BATCHES_AHEAD = 2
 
 log = logging.getLogger(__name__)
-
-
-def is_finished(run: Run, stage: StageName) -> bool:
-    """Whether the stage's saved weights are those of its last step."""
-    return ended_by(run, stage, step_of(run.weights(stage)))
 
 
 def prefetch(draw: Callable[[int], list[Batch]], first: int) -> Generator[list[Batch]]:
@@ -49,74 +43,74 @@ class Loop:
     def __init__(self, run: Run, stage: StageName, learner: Learner) -> None:
         self.stage, self.learner = stage, learner
         self.config, self.processes = learner.config, learner.processes
+        self.saved_config = (run.opened or run).config(stage)
         self.checkpoints = Checkpoints(run, stage, learner)
         self.metrics, self.loggers = run.metrics(stage), Loggers()
-        self.state, self.phase = TrainingState(), (0.0, 1.0)
+        self.schedule = Schedule(learner.config, learner.algorithm.phases())
+        self.state = self.schedule.take_up(TrainingState())
 
     @property
-    def finished(self) -> bool:
-        return self.has_reached(1)
-
-    def has_reached(self, share: float) -> bool:
-        return share_done(self.config, self.state) >= share
+    def phase(self) -> str | None:
+        """That of the next update; none once the stage has finished."""
+        return self.schedule.next_phase(self.state)
 
     def resume(self) -> None:
         if (step := self.processes.on_main(self.checkpoints.newest)) is not None:
-            self.state = self.checkpoints.load(step)
+            self.state = self.schedule.take_up(self.checkpoints.load(step), self.saved_config)
             self.processes.wait()
             self.processes.on_main(lambda: self.checkpoints.publish(self.state))
             if self.processes.is_main:
-                doing = "has finished at" if self.finished else "resumes from"
+                doing = "resumes from" if self.phase else "has finished at"
                 log.info("The %s %s step %d.", NOUNS[self.stage], doing, step)
         self.processes.on_main(lambda: rewind_metrics(self.metrics, self.state.step))
 
-    def train(
-        self, training: Sampler, validation: Sampler | None, start: float = 0, end: float = 1
-    ) -> None:
-        """Train the phase between these shares. On a stop signal, save and raise `Stopped`."""
-        config, stop, self.phase = self.config, threading.Event(), (start, end)
+    def train(self, phase: str, training: Sampler, validation: Sampler | None) -> None:
+        """Train until the phase is over. On a stop signal, save and raise `Stopped`."""
+        config, stop, over = self.config, threading.Event(), False
         batches = prefetch(partial(self.learner.draw, training), self.state.step)
         held_out = self.learner.draw(validation, 0) if validation else None
-        began, saved_at, note = time.monotonic() - self.state.seconds, self.state.seconds, ""
-        title, done = f"Training the {NOUNS[self.stage]}", share_done(config, self.state)
+        saved_at, note = self.state.seconds, ""
+        title = f"Training the {NOUNS[self.stage]}" + f" ({phase})" * (phase != MAIN)
         with (
             on_stop_signal(stop.set),
             closing(batches),
-            progress(title, 1, done, visible=self.processes.is_main) as report,
+            progress(title, 1, self._done(), visible=self.processes.is_main) as report,
+            stopwatch(self.state.seconds) as clock,
         ):
-            while not self.has_reached(end):
-                terms = self.learner.update(next(batches), self.state.step, self._phase_done())
-                # Every process must make the same decisions below, so they share one clock.
-                seconds, stopping = self.processes.largest(
-                    [time.monotonic() - began, stop.is_set()]
-                )
-                self.state = TrainingState(step=self.state.step + 1, seconds=seconds)
-                validating = self._due(config.validate_every)
+            while not over:
+                done = self.schedule.share_done(self.state, phase)
+                terms = self.learner.update(next(batches), self.state.step, done, phase)
+                # Every process must make the same decisions below, so they share one clock. It is
+                # the slowest, since a process that waits for a suspended one is still running.
+                negated, stopping = self.processes.largest([-clock(), stop.is_set()])
+                self.state = self.schedule.advance(self.state, phase, -negated)
+                over = self.phase != phase
+                validating = over or self._due(config.validate_every)
                 if validating or self._due(config.log_every):
-                    note = f"loss {self._log(terms, held_out if validating else None):.4g}"
-                overdue = seconds - saved_at >= 60 * config.checkpoint_minutes
-                if stopping or overdue or self._due(config.checkpoint_every, config.snapshot_every):
+                    note = f"loss {self._log(terms, held_out if validating else None, phase):.4g}"
+                overdue = self.state.seconds - saved_at >= 60 * config.checkpoint_minutes
+                due = self._due(config.checkpoint_every) or self._due(config.snapshot_every)
+                if over or stopping or overdue or due:
                     self._finite(terms)
                     self._write(lambda: self.checkpoints.save(self.state))
-                    saved_at = seconds
-                done = share_done(config, self.state)
-                report(min(1, done), f"step {self.state.step}  {note}")
+                    saved_at = self.state.seconds
+                report(self._done(), f"step {self.state.step}  {note}")
                 if stopping:
                     raise Stopped(f"Saved at step {self.state.step}.")
         if stop.is_set():
             raise Stopped(f"Saved at step {self.state.step}.")
 
-    def _due(self, *intervals: int) -> bool:
-        return self.has_reached(self.phase[1]) or any(self.state.step % n == 0 for n in intervals)
+    def _due(self, interval: int) -> bool:
+        return self.state.step % interval == 0
 
-    def _phase_done(self) -> float:
-        start, end = self.phase
-        return (share_done(self.config, self.state) - start) / (end - start)
+    def _done(self) -> float:
+        return min(1, self.state.share_done(self.config))
 
-    def _log(self, terms: dict[str, Tensor], held_out: list[Batch] | None) -> float:
-        line = {**self.state.model_dump(), **self._finite(terms)}
+    def _log(self, terms: dict[str, Tensor], held_out: list[Batch] | None, phase: str) -> float:
+        line = {"step": self.state.step, "seconds": self.state.seconds, **self._finite(terms)}
         if held_out:
-            validated = self.learner.validate(held_out, self.state.step, self._phase_done())
+            done = self.schedule.share_done(self.state, phase)
+            validated = self.learner.validate(held_out, self.state.step, done, phase)
             scores = self.learner.average(validated)
             line |= {f"validation/{name}": value for name, value in scores.items()}
         line = {name: value for name, value in line.items() if math.isfinite(value)}

@@ -1,6 +1,5 @@
-"""A stage's phases, one after another. Where a run stands among them follows from its progress."""
+"""A stage's phases, one after another, each on its own data."""
 
-import logging
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -22,27 +21,20 @@ from dreamformer_schemas.parts import TokenizerConfig
 
 CALIBRATION_FRAMES = 512
 
-log = logging.getLogger(__name__)
-
 
 def check_windows(algorithm: Algorithm, source: DataSource) -> None:
     """Raises `NoWindows` now if any phase would have nothing to train on."""
-    for sampler in (algorithm.sampler, *(phase.sampler for phase in algorithm.later_phases())):
-        sampler(source, "training")
+    for phase in algorithm.phases():
+        phase.sampler(source, "training")
 
 
 def train_phases(loop: Loop, source: DataSource, config: TokenizerConfig, latents: Path) -> None:
-    algorithm = loop.learner.algorithm
-    phases = algorithm.later_phases()
-    first_end, *ends = *(phase.start for phase in phases), 1.0
-    if not loop.has_reached(first_end):
-        if phases and loop.learner.processes.is_main and any(latents.glob("*.npy")):
-            log.warning("At its new length the stage is back in its first phase, the tokenizer's.")
-        loop.train(*_samplers(algorithm.sampler, source), 0, first_end)
-    for phase, end in zip(phases, ends, strict=True):
-        if not loop.has_reached(end):
-            encoded = _encode(loop.learner, phase.tokenizer, config, source, latents)
-            loop.train(*_samplers(phase.sampler, encoded), phase.start, end)
+    while name := loop.phase:
+        phase, data = loop.schedule.phases[name], source
+        # An agent's data has its world model's codes already.
+        if phase.tokenizer is not None and not isinstance(source, LatentCache):
+            data = _encode(loop.learner, phase.tokenizer, config, source, latents)
+        loop.train(name, *_samplers(phase.sampler, data))
 
 
 def _samplers(

@@ -3,22 +3,19 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from dreamformer.recipes import DEFAULT_RECIPE, load_recipe, override
-from dreamformer.run import MANIFEST, RECIPE, REPORT, WEIGHTS, Run
-from dreamformer.runtime.differences import differences, spell_out
+from dreamformer.run import MANIFEST, RECIPE, REPORT, WEIGHTS, Run, refuse_nested
+from dreamformer.run.records import SECTIONS as SECTIONS
+from dreamformer.run.records import refuse, refuse_changes, settings_of
+from dreamformer.runtime.differences import differences
 from dreamformer.runtime.files import read_json
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.recipe import Recipe
 from dreamformer_schemas.run import DataRecord, NamedRecipe, RunManifest, StageName
-
-SECTIONS: dict[StageName, tuple[str, ...]] = {
-    "wm": ("collect", "data", "tokenizer", "sequence_model", "decoder", "wm"),
-    "agent": ("language", "reward", "agent"),
-}
 
 
 @dataclass(frozen=True)
@@ -48,18 +45,20 @@ def choose_recipe(path: Path, stage: StageName, choice: RecipeChoice, has_data: 
     if not Run.exists(path) and (stage == "wm" or _is_model_free(choice)):
         return _new_run(path, stage, choice, has_data)
     run = Run.open(path)
-    named = run if choice.recipe is None else _with_recipe(run, stage, choice.recipe)
+    return revise(run, stage, choice, [each for each in SECTIONS if run.has_work(each)])
+
+
+def revise(run: Run, stage: StageName, choice: RecipeChoice, trained: Sequence[StageName]) -> Run:
+    """The run under the user's choice, which may not change what the `trained` stages used."""
+    named = run if choice.recipe is None else _with_recipe(run, stage, choice.recipe, trained)
     recipe = choice.applied_to(named.recipe, stage, [stage])
     if stage == "agent":
         recipe.check_rollouts()
     remedy = "Leave these changes out" if named is run else "Leave out --recipe and these changes"
-    for each, sections in SECTIONS.items():
-        if run.has_work(each) or run.has_work("agent"):  # an agent has a world model of its own
-            read = ["language"] if run.recipe.text_tokens else []
-            refuse_changes(run, recipe, [*sections, *read], remedy)
-            if each != stage:  # its length, too, is for its own command to change
-                recipe = recipe.model_copy(update={each: getattr(run.recipe, each)})
-    return Run(path, named.manifest, recipe)
+    refuse_changes(run.path, run.recipe, recipe, trained, f"{remedy}, or use another --run.")
+    # A trained stage's length, too, is for its own command to change.
+    kept: dict[str, Any] = {each: run.config(each) for each in trained if each != stage}
+    return replace(named, recipe=recipe.model_copy(update=kept))
 
 
 def _is_model_free(choice: RecipeChoice) -> bool:
@@ -68,17 +67,16 @@ def _is_model_free(choice: RecipeChoice) -> bool:
     return recipe.agent.model_free
 
 
-def _with_recipe(run: Run, stage: StageName, name: str) -> Run:
-    """The run with a named recipe's sections. Naming a trained stage's own changes nothing."""
+def _with_recipe(run: Run, stage: StageName, name: str, trained: Sequence[StageName]) -> Run:
+    """The run with a named recipe's sections."""
     named, sections = load_recipe(name), dict(run.recipe)
     sources = dict(run.manifest.recipes)
+    used = {key for each in trained for key in settings_of(run.recipe, each)}
     for each, source in _sources(name, named).items():
-        same, later = source.digest == sources[each].digest, (each, stage) == ("agent", "wm")
-        # A model-free agent has nothing of the first stage but the play.
-        settled = run.has_work(each) or (run.recipe.agent.model_free and run.has_work("agent"))
-        settled |= same and run.has_work("wm") and bool(run.recipe.text_tokens)  # its language
-        if settled and (same or later or not run.has_work(each)):
-            continue
+        if source.digest == sources[each].digest and used.intersection(SECTIONS[each]):
+            continue  # it is the recipe that they were trained from, so any --set stays
+        if (stage, each) == ("wm", "agent") and each in trained:
+            continue  # the agent may have come from another recipe than the world model
         sources[each] = source
         for key in SECTIONS[each]:
             section = getattr(named, key)
@@ -88,7 +86,50 @@ def _with_recipe(run: Run, stage: StageName, name: str) -> Run:
     if sources != run.manifest.recipes:
         sections["eval"] = named.eval
     sections["loggers"] = run.recipe.loggers | named.loggers
-    return Run(run.path, RunManifest(recipes=sources), Recipe(**sections))
+    return replace(run, manifest=RunManifest(recipes=sources), recipe=Recipe(**sections))
+
+
+def _new_run(path: Path, stage: StageName, choice: RecipeChoice, has_data: bool) -> Run:
+    refuse_occupied(path)
+    if has_data and choice.recipe is None:
+        raise UserError(
+            "A new run on your own --data must name its recipe: --recipe paper for the paper's "
+            "model, or see `dreamformer plugins` for the others."
+        )
+    name = choice.recipe or DEFAULT_RECIPE
+    base = load_recipe(name)
+    recipe = choice.applied_to(base, stage, ["collect", *SECTIONS])
+    return Run(path, RunManifest(recipes=_sources(name, base)), recipe)
+
+
+def _sources(name: str, recipe: Recipe) -> dict[StageName, NamedRecipe]:
+    sources = {}
+    for stage, sections in SECTIONS.items():
+        # Without defaults, so that a release which adds a setting changes no hash.
+        given = recipe.model_dump(mode="json", include=set(sections), exclude_defaults=True)
+        digest = hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()
+        sources[stage] = NamedRecipe(
+            name="+".join(Path(each).stem for each in str(name).split("+")), digest=digest
+        )
+    return sources
+
+
+def refuse_occupied(path: Path) -> None:
+    """Refuse a folder in which a new run would overwrite something, or be part of another."""
+    refuse_nested(path)
+    taken = [name for name in (MANIFEST, RECIPE, REPORT, *SECTIONS) if (path / name).exists()]
+    if taken and not _died_while_starting(path):
+        raise UserError(
+            f"{path} is not a run, but already holds {', '.join(taken)}. Use another --run."
+        )
+
+
+def _died_while_starting(path: Path) -> bool:
+    try:
+        read_json(path / MANIFEST, RunManifest)
+    except (UserError, OSError):
+        return False
+    return not any(path.glob(f"*/{WEIGHTS}"))
 
 
 def refuse_other_data(run: Run, stage: StageName, new: DataRecord) -> None:
@@ -106,63 +147,5 @@ def refuse_other_data(run: Run, stage: StageName, new: DataRecord) -> None:
         keys.add("frame_rate")
     essences = (each.model_copy(update={"spec": each.spec.essence()}) for each in (old, new))
     before, after = (record.model_dump(mode="json", include=keys) for record in essences)
-    _refuse(problem, differences(before, after), "Leave out --data and --split to use the run's")
-
-
-def _new_run(path: Path, stage: StageName, choice: RecipeChoice, has_data: bool) -> Run:
-    if has_data and choice.recipe is None:
-        raise UserError(
-            "A new run on your own --data must name its recipe: --recipe paper for the paper's "
-            "model, or see `dreamformer plugins` for the others."
-        )
-    refuse_occupied(path)
-    name = choice.recipe or DEFAULT_RECIPE
-    base = load_recipe(name)
-    recipe = choice.applied_to(base, stage, ["collect", *SECTIONS])
-    return Run(path, RunManifest(recipes=_sources(name, base)), recipe)
-
-
-def refuse_occupied(path: Path) -> None:
-    """Refuse a folder in which a new run would overwrite something."""
-    taken = [name for name in (MANIFEST, RECIPE, REPORT, *SECTIONS) if (path / name).exists()]
-    if taken and not _died_while_starting(path):
-        raise UserError(
-            f"{path} is not a run, but already holds {', '.join(taken)}. Use another --run."
-        )
-
-
-def _died_while_starting(path: Path) -> bool:
-    try:
-        read_json(path / MANIFEST, RunManifest)
-    except (UserError, OSError):
-        return False
-    return not any(path.glob(f"*/{WEIGHTS}"))
-
-
-def _sources(name: str, recipe: Recipe) -> dict[StageName, NamedRecipe]:
-    sources = {}
-    for stage, sections in SECTIONS.items():
-        # Without defaults, so that a release which adds a setting changes no hash.
-        given = recipe.model_dump(mode="json", include=set(sections), exclude_defaults=True)
-        digest = hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()
-        sources[stage] = NamedRecipe(
-            name="+".join(Path(each).stem for each in str(name).split("+")), digest=digest
-        )
-    return sources
-
-
-def refuse_changes(run: Run, recipe: Recipe, sections: Sequence[str], remedy: str) -> None:
-    parts = run.recipe.parts()
-    free = {f"{key}.{name}" for key, part in parts.items() for name in part.adjustable}
-    before, after = (r.model_dump(mode="json", include=set(sections)) for r in (run.recipe, recipe))
-    changes = {
-        key: pair
-        for key, pair in differences(before, after).items()
-        if ".".join(key.split(".")[:2]) not in free
-    }
-    _refuse(f"{run.path} was trained with other settings:", changes, remedy)
-
-
-def _refuse(problem: str, changes: dict[str, tuple[Any, Any]], remedy: str) -> None:
-    if lines := spell_out(changes, "in the run", "now"):
-        raise UserError("\n  ".join([problem, *lines]) + f"\n{remedy}, or use another --run.")
+    remedy = "Leave out --data and --split to use the run's, or use another --run."
+    refuse(problem, differences(before, after), remedy)

@@ -223,13 +223,13 @@ class AlgorithmConfig(PartConfig):
 
     adjustable = frozenset(
         {"steps", "minutes", "accumulate", "precision", "log_every", "validate_every"}
-        | {"checkpoint_every", "checkpoint_minutes", "snapshot_every"}
+        | {"checkpoint_every", "checkpoint_minutes", "checkpoints_kept", "snapshot_every"}
     )
 
     steps: NonNegativeInt
     """Updates; 0 for no limit."""
     minutes: NonNegativeFloat = 0
-    """Training time; 0 for no limit."""
+    """Training time, without any in which the process is suspended; 0 for no limit."""
     batch_size: Width
     """Sequences in one update, over all processes."""
     accumulate: PositiveInt = 1
@@ -244,11 +244,13 @@ class AlgorithmConfig(PartConfig):
     warmup: Probability = 0
     """The first share of each phase, over which learning rates rise from zero."""
     cooldown: Probability = 0
-    """The last share of the stage, over which learning rates fall linearly to zero."""
+    """The last share of each phase, over which learning rates fall linearly to zero."""
     log_every: PositiveInt = 50
     validate_every: PositiveInt = 1000
     checkpoint_every: PositiveInt = 5000
     checkpoint_minutes: float = Field(10, gt=0)
+    checkpoints_kept: int = Field(2, ge=2)
+    """At least two, so that a damaged one costs only the updates since the one before."""
     snapshot_every: PositiveInt = 50_000
     """The weights at these steps are kept for good."""
 

@@ -22,6 +22,7 @@ from dreamformer_schemas.base import UserError
 from dreamformer_schemas.cost import RolloutSize
 from dreamformer_schemas.data import Label
 from support import succeeds
+from trainers import stop_at
 
 
 def first_clip(play):
@@ -87,7 +88,9 @@ def test_inpainting_hides_every_token_that_the_box_touches(trained):
 def test_the_tokenizer_paints_until_the_decoder_has_learnt(
     tmp_path, labelled_play, trained, caplog
 ):
-    train("wm", tmp_path, RecipeChoice("gaia-1-tiny", steps=2), DataChoice([labelled_play]))
+    stop_at(6, "wm", tmp_path, RecipeChoice("gaia-1-tiny"), DataChoice([labelled_play]))
+    with pytest.raises(UserError, match="--interpolate needs the video decoder"):
+        dream(tmp_path, DreamSettings(horizon=2, doublings=1))
     assert load_world_model(Run.open(tmp_path)).decoder is None and "not begun" in caplog.text
     assert load_world_model(Run.open(trained("gaia-1"))).decoder
 

@@ -11,7 +11,6 @@ from torch.testing import assert_close
 
 import toys
 from dreamformer.data.sources import open_data
-from dreamformer.run.length import share_done
 from dreamformer.runtime.processes import Processes, join_processes
 from dreamformer.training.learner import learning_rate_factor
 from dreamformer_schemas.run import TrainingState
@@ -93,7 +92,7 @@ def test_a_gpu_update_learns_and_never_waits_for_the_host(stage, precision, play
 def test_the_learning_rate_warms_up_then_cools_toward_the_nearer_limit(step, seconds, factor):
     config = toys.tiny("wm.steps=100", "wm.minutes=1", "wm.warmup_steps=10", "wm.cooldown=0.2").wm
     state = TrainingState(step=step, seconds=seconds)
-    assert learning_rate_factor(config, step, share_done(config, state)) == pytest.approx(factor)
+    assert learning_rate_factor(config, step, state.share_done(config)) == pytest.approx(factor)
 
 
 def test_no_thread_of_the_process_group_outlives_training(play, tmp_path):

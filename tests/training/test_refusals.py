@@ -9,6 +9,7 @@ import safetensors.torch
 
 import toys
 from dreamformer.data.selection import DataChoice
+from dreamformer.evaluation.protocol import training_data
 from dreamformer.interfaces.policy import Goal
 from dreamformer.loading import load_policy
 from dreamformer.run import Run
@@ -108,7 +109,7 @@ def test_an_agent_needs_a_finished_world_model(run, tmp_path):
     assert not (tmp_path / "absent").exists()
     shutil.rmtree(run / "agent")
     recipe = run / "recipe.toml"
-    recipe.write_text(recipe.read_text().replace("steps = 10\n", "steps = 99\n"))
+    recipe.write_text(recipe.read_text().replace("\nsteps = 10\n", "\nsteps = 99\n"))
     assert "has not finished" in fails("train", "agent", "--run", run)
 
 
@@ -169,7 +170,8 @@ def test_an_agent_answers_for_its_world_model_once_that_stage_is_deleted(run):
     stages.train("agent", run, RecipeChoice(steps=1), DataChoice(split="abc-d"), device="cpu")
     shutil.rmtree(run / "wm")
     assert stages.train("agent", run, RecipeChoice(steps=2), device="cpu").step == 2
-    assert "Use --split abcd-d" in fails("eval", "--run", run, "--split", "abc-d")
+    scenes = {stage: data.scenes for stage, data in training_data(Run.open(run)).items()}
+    assert scenes == {"wm": "ABCD", "agent": "ABC"}
     with pytest.raises(UserError, match=r"sequence_model\.heads is 2 in the run and 4 now"):
         stages.train("wm", run, RecipeChoice(overrides=["sequence_model.heads=4"]))
 
@@ -185,5 +187,5 @@ def test_a_folder_with_files_of_the_users_own_is_not_written_over(play, tmp_path
 
 def test_a_run_of_a_newer_format_is_refused_by_name(run):
     manifest = json.loads((run / "run.json").read_text())
-    (run / "run.json").write_text(json.dumps(manifest | {"version": 2, "new": 1}))
-    assert "run.json has format version 2" in fails("train", "wm", "--run", run)
+    (run / "run.json").write_text(json.dumps(manifest | {"version": 3, "new": 1}))
+    assert "run.json has format version 3" in fails("train", "wm", "--run", run)

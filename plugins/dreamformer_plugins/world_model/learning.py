@@ -8,21 +8,24 @@ import torch
 
 from dreamformer.data.latents import CODE
 from dreamformer.data.windows import REAL
-from dreamformer.interfaces.algorithm import Algorithm, Batch, Phase, Sampler, Step
+from dreamformer.interfaces.algorithm import Batch, Sampler, Step
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.interfaces.losses import Losses
 from dreamformer.interfaces.sequence_model import SequenceModel
+from dreamformer.interfaces.tokenizer import Views
 from dreamformer.interfaces.world_model import WorldModel
 from dreamformer.loading import build_world_model
+from dreamformer.nn.noise import Noise
 from dreamformer.nn.pixels import random_shift, recolour
 from dreamformer_plugins.world_model.config import WorldModelLearningConfig
 from dreamformer_plugins.world_model.samplers import windows
+from dreamformer_plugins.world_model.tokenizer_first import DYNAMICS, LatentPhase, TokenizerFirst
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import ACTION, DataSpec, Subset
 from dreamformer_schemas.recipe import Recipe
 
 
-class WorldModelLearning(Algorithm):
+class WorldModelLearning(TokenizerFirst):
     model: WorldModel[SequenceModel]
 
     def __init__(self, config: WorldModelLearningConfig, recipe: Recipe, spec: DataSpec) -> None:
@@ -36,23 +39,22 @@ class WorldModelLearning(Algorithm):
             )
         self.model = build_world_model(recipe, spec)
 
-    def forward(self, batch: Batch, step: Step) -> Losses:
-        tokenizer, dynamics, real = self.model.tokenizer, self.model.dynamics, batch.get(REAL)
-        if CODE in batch:
-            latent = replace(tokenizer.sample(batch[CODE].float(), step.noise), real=real)
-            return dynamics.losses(latent, batch[ACTION][:, :-1], step.number)
-        shift = self.config.shift if self.training else 0
+    def frame_losses(self, batch: Batch, step: Step) -> Losses:
+        tokenizer, shift = self.model.tokenizer, self.config.shift if self.training else 0
         views = {name: batch[name] for name in self.fields}
         views |= {name: random_shift(batch[name], shift, step.noise) for name in self.cameras}
-        seen = dict(views)
-        if self.training and (reach := self.config.recolour):
-            seen |= {name: recolour(views[name], reach, step.noise) for name in self.cameras}
-        latent = replace(tokenizer.sample(tokenizer.encode(seen), step.noise), real=real)
+        code = tokenizer.encode(self._color_jitter(views, step.noise))
+        latent = replace(tokenizer.sample(code, step.noise), real=batch.get(REAL))
         if self.config.tokenizer_first:
             return tokenizer.losses(views, latent)
-        latent, sequence = dynamics.learn(latent, batch[ACTION][:, :-1], step.number)
+        latent, sequence = self.model.dynamics.learn(latent, batch[ACTION][:, :-1], step.number)
         frames = tokenizer.losses(views, latent)
         return Losses(frames.total + sequence.total, frames.terms | sequence.terms)  # Eq. 3
+
+    def dynamics_losses(self, batch: Batch, step: Step) -> Losses:
+        latent = self.model.tokenizer.sample(batch[CODE].float(), step.noise)
+        latent = replace(latent, real=batch.get(REAL))
+        return self.model.dynamics.losses(latent, batch[ACTION][:, :-1], step.number)
 
     def sampler(self, data: DataSource, subset: Subset) -> Sampler:
         config = self.config
@@ -60,9 +62,9 @@ class WorldModelLearning(Algorithm):
             return windows(data, subset, config.tokenizer_batch_size, 2, self.fields)
         return self._sequences(data, subset, self.fields)
 
-    def later_phases(self) -> Sequence[Phase]:
+    def latent_phases(self) -> dict[str, LatentPhase]:
         start, sampler = self.config.tokenizer_first, partial(self._sequences, fields=[CODE])
-        return [Phase(start, sampler, self.model.tokenizer)] if start else []
+        return {DYNAMICS: LatentPhase(start, sampler, self.dynamics_losses)} if start else {}
 
     def optimizers(self) -> dict[str, torch.optim.Optimizer]:
         config = self.config
@@ -74,6 +76,11 @@ class WorldModelLearning(Algorithm):
             fused=config.fused_optimizer,
         )
         return {"world_model": adamw}
+
+    def _color_jitter(self, views: Views, noise: Noise) -> Views:
+        if not (self.training and (reach := self.config.recolour)):
+            return views
+        return views | {name: recolour(views[name], reach, noise) for name in self.cameras}
 
     def _sequences(self, data: DataSource, subset: Subset, fields: Sequence[str]) -> Sampler:
         size, length = self.config.batch_size, self.config.sequence_length

@@ -1,6 +1,6 @@
 """A video model's parts, one after another, as GAIA-1 trains them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 import torch
@@ -10,12 +10,13 @@ from torch import nn
 from dreamformer import registry
 from dreamformer.data.latents import CODE
 from dreamformer.data.windows import REAL, Integers
-from dreamformer.interfaces.algorithm import Algorithm, Batch, Phase, Sampler, Step
+from dreamformer.interfaces.algorithm import Batch, Sampler, Step
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.interfaces.losses import Losses
 from dreamformer.interfaces.video_model import Prompt, VideoModel
 from dreamformer.interfaces.world_model import WorldModel
 from dreamformer.loading import build_world_model
+from dreamformer.run import DECODER
 from dreamformer_plugins.world_model import samplers
 from dreamformer_plugins.world_model.config import (
     DecoderPhase,
@@ -23,12 +24,13 @@ from dreamformer_plugins.world_model.config import (
     TokenizerPhase,
 )
 from dreamformer_plugins.world_model.sentences import sentences_by_frame
+from dreamformer_plugins.world_model.tokenizer_first import DYNAMICS, LatentPhase, TokenizerFirst
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import ACTION, DataSpec, Subset
 from dreamformer_schemas.recipe import Recipe
 
 
-class StagedLearning(Algorithm):
+class StagedLearning(TokenizerFirst):
     model: WorldModel[VideoModel]
 
     def __init__(self, config: StagedLearningConfig, recipe: Recipe, spec: DataSpec) -> None:
@@ -40,19 +42,22 @@ class StagedLearning(Algorithm):
             )
         self.config, self.recipe, self.fields = config, recipe, recipe.tokenizer.fields(spec)
         self.model = build_world_model(recipe, spec)
-        self.decoding = False  # whether the last batch was the decoder's
+        self.decoding = False  # whether the decoder's phase, the last, has begun
         self.sentences: tuple[NDArray[np.float16], Integers] | None = None
 
-    def forward(self, batch: Batch, step: Step) -> Losses:
-        model, self.decoding = self.model, CODE in batch and ACTION not in batch
-        if CODE not in batch:
-            return model.tokenizer.learn(batch, step.noise)
-        if model.decoder and self.decoding:
-            z = model.tokenizer.sample(batch[CODE], step.noise).z.detach()
-            return model.decoder.losses(batch, z, step.noise)
+    def frame_losses(self, batch: Batch, step: Step) -> Losses:
+        return self.model.tokenizer.learn(batch, step.noise)
+
+    def dynamics_losses(self, batch: Batch, step: Step) -> Losses:
         text, has_text = batch[samplers.TEXT].float(), batch[samplers.HAS_TEXT]
         prompt = Prompt(batch[ACTION], torch.ones_like(has_text), text, has_text, batch.get(REAL))
-        return model.dynamics.losses(batch[CODE][..., 0].long(), prompt, step.noise)
+        return self.model.dynamics.losses(batch[CODE][..., 0].long(), prompt, step.noise)
+
+    def decoder_losses(self, batch: Batch, step: Step) -> Losses:
+        assert self.model.decoder
+        self.decoding = True
+        z = self.model.tokenizer.sample(batch[CODE], step.noise).z.detach()
+        return self.model.decoder.losses(batch, z, step.noise)
 
     def after_update(self, updates: int) -> None:
         if self.model.decoder and self.decoding:
@@ -62,21 +67,22 @@ class StagedLearning(Algorithm):
         phase = self.config.tokenizer
         return samplers.unrelated_frames(data, subset, phase.batch_size, phase.frames, self.fields)
 
-    def later_phases(self) -> Sequence[Phase]:
-        config, tokenizer = self.config, self.model.tokenizer
-        phases = [Phase(config.tokenizer.share, self._prompted_clips, tokenizer)]
+    def latent_phases(self) -> dict[str, LatentPhase]:
+        start, last = self.config.tokenizer.share, 1 - self.config.decoder.share
+        phases = {DYNAMICS: LatentPhase(start, self._prompted_clips, self.dynamics_losses)}
         if self.model.decoder:
-            phases.append(Phase(1 - config.decoder.share, self._strided_clips, tokenizer))
+            phases[DECODER] = LatentPhase(last, self._strided_clips, self.decoder_losses)
         return phases
 
     def optimizers(self) -> dict[str, torch.optim.Optimizer]:
         config, model = self.config, self.model
         optimizers, own = {}, list(model.tokenizer.parameters())
-        if adversary := model.tokenizer.adversary():
-            theirs = set(adversary.parameters())
+        if discriminator := model.tokenizer.adversary():
+            theirs = set(discriminator.parameters())
             own = [weight for weight in own if weight not in theirs]
-            optimizers["adversary"] = self._adamw(adversary.parameters(), config.tokenizer)
-        optimizers["tokenizer"] = self._adamw(own, config.tokenizer)
+            optimizers["discriminator"] = self._adamw(discriminator.parameters(), config.tokenizer)
+        if own:
+            optimizers["tokenizer"] = self._adamw(own, config.tokenizer)
         optimizers["dynamics"] = self._adamw(model.dynamics.parameters(), config)
         if model.decoder:
             optimizers["decoder"] = self._adamw(model.decoder.parameters(), config.decoder)

@@ -1,11 +1,12 @@
 """A run that begins with another's world model."""
 
 import shutil
+from unittest.mock import Mock
 
 import pytest
 
 from dreamformer.run import Run
-from dreamformer.training import borrowing
+from dreamformer.training.init_from import init_from
 from dreamformer.training.settings import RecipeChoice
 from dreamformer.training.stages import train
 from dreamformer_schemas.base import UserError
@@ -38,10 +39,10 @@ def test_it_keeps_the_scenes_that_the_world_model_saw(run, tmp_path):
 
 def test_a_copy_that_was_cut_short_is_taken_up_again(run, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Run, "save", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
-        borrowing.borrow_world_model(tmp_path / "new", run, "agent", RecipeChoice())
+        patch.setattr("dreamformer.training.init_from.save", Mock(side_effect=KeyboardInterrupt))
+        init_from(tmp_path / "new", run, "agent", RecipeChoice())
     assert not Run.exists(tmp_path / "new")
-    borrowing.borrow_world_model(tmp_path / "new", run, "agent", RecipeChoice())
+    init_from(tmp_path / "new", run, "agent", RecipeChoice())
     assert outcome(tmp_path / "new", "wm") == outcome(run, "wm")
 
 
