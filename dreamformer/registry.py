@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import pluggy
+from pydantic import BeforeValidator
 
 from dreamformer.runtime.spelling import suggest
 from dreamformer_schemas.base import UserError
@@ -162,3 +163,16 @@ def sequence_models() -> list[SequenceModelConfig]:
     parts = installed().of_kind(SequenceModelConfig.kind)
     configs = (part.config.model_construct(name=part.name) for part in parts)
     return [config for config in configs if isinstance(config, SequenceModelConfig)]
+
+
+def nested(kind: str) -> BeforeValidator:
+    """For a setting that is itself a part, and whose table says which by its `name`."""
+
+    def configured(given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        if "name" not in given:
+            raise ValueError(f"give the name of a {kind}")
+        return installed().part(kind, str(given["name"])).config.model_validate(given)
+
+    return BeforeValidator(configured)

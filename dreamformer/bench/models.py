@@ -15,9 +15,10 @@ from dreamformer import registry
 from dreamformer.bench.synthetic import RandomLanguage
 from dreamformer.bench.timing import compare, in_new_process, measure, median_seconds
 from dreamformer.data.latents import LatentCache
+from dreamformer.dreaming.rollout import rollout
 from dreamformer.interfaces.algorithm import AgentSetup, Algorithm
 from dreamformer.interfaces.data_source import DataSource
-from dreamformer.interfaces.sequence_model import SequenceModel, States
+from dreamformer.interfaces.sequence_model import Choice, SequenceModel, States
 from dreamformer.interfaces.world_model import WorldModel
 from dreamformer.loading import build_world_model
 from dreamformer.nn.noise import Noise
@@ -141,14 +142,14 @@ def _rollout(case: Case) -> Work:
         actions = torch.rand(batch, case.context, spec.action_size)
     latent = model.tokenizer.sample(code, noise)
 
-    def act(states: States, _: int) -> torch.Tensor:
-        return torch.tanh(actor(states.features()))
+    def act(states: States, _: int) -> Choice:
+        return Choice(torch.tanh(actor(states.features())))
 
     def work() -> None:
         with autocast(case.device, dtype):
             observed = model.dynamics.observe(latent, actions)
-            imagined = model.dynamics.imagine(observed, case.context, act, case.horizon - 1, noise)
-        imagined.h[..., 0].sum().backward()
+            imagined = rollout(model.dynamics, observed, case.context, act, case.horizon - 1, noise)
+        imagined.states.h[..., 0].sum().backward()
 
     return work
 

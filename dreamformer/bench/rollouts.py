@@ -11,7 +11,7 @@ from torch import nn
 
 from dreamformer.bench.synthetic import random_frames
 from dreamformer.bench.timing import in_new_process, measure
-from dreamformer.dreaming.prediction import predict, roll_out
+from dreamformer.dreaming.prediction import continue_clip, predict
 from dreamformer.interfaces.tokenizer import Latent
 from dreamformer.loading import build_dynamics, load_world_model
 from dreamformer.nn.noise import Noise
@@ -89,7 +89,7 @@ def _of_specimen(
         code = torch.randint(latent.vocabulary, (*shape, 1)) if latent.vocabulary else z
 
     def work() -> None:
-        roll_out(model, Latent(code, z), size.context, actions, Noise(0, device))
+        continue_clip(model, Latent(code, z), size.context, actions, Noise(0, device))
 
     return [_row(specimen.config.name, latent.tokens, model, work, size, device)]
 
@@ -105,7 +105,7 @@ def _of_run(run: Run, size: RolloutSize, device: torch.device) -> list[MeasuredR
     seen, tokens = model.tokenizer.sample(code, noise), tokenizer.latent(spec).tokens
 
     def latents() -> None:
-        roll_out(model.dynamics, seen, size.context, actions, noise)
+        continue_clip(model.dynamics, seen, size.context, actions, noise)
 
     def pictures() -> None:
         predict(model, frames, size.context)

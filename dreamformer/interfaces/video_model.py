@@ -1,10 +1,13 @@
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn.functional import pad
 
 from dreamformer.interfaces.losses import Losses
+from dreamformer.interfaces.sequence_model import Conditions, Dynamics, States
+from dreamformer.interfaces.tokenizer import Latent
 from dreamformer.nn.noise import Noise
 from dreamformer_schemas.video import Conditioning
 
@@ -41,8 +44,8 @@ class Prompt:
         return {name: values for name, values in vars(self).items() if values is not None}
 
 
-class VideoModel(nn.Module, ABC):
-    """A sequence model that samples token ids, and so has no states for an agent to learn in.
+class VideoModel(Dynamics):
+    """A sequence model that samples token ids, which are all that its states hold.
 
     Built as `target(config, latent_spec, action_size, frames, text_width)`.
     """
@@ -60,3 +63,40 @@ class VideoModel(nn.Module, ABC):
 
         The ids that stood there play no part.
         """
+
+    def observe(self, latent: Latent, actions: Tensor) -> States:
+        ids = latent.code.long()
+        return States(actions.new_zeros(*ids.shape[:2], 0), ids, memory=actions)
+
+    def start(self, observed: States, at: int, steps: int, copies: int) -> tuple[Tensor, Tensor]:
+        ids, actions = observed.z[:, :at, :, 0], observed.memory[:, :at]
+        return ids.repeat_interleave(copies, 0), actions.repeat_interleave(copies, 0)
+
+    def step(
+        self, state: States, action: Tensor, carry: tuple[Tensor, Tensor], noise: Noise
+    ) -> tuple[States, tuple[Tensor, Tensor]]:
+        ids = torch.cat([carry[0], state.z[..., 0]], dim=1)
+        actions = torch.cat([carry[1], action.detach()], dim=1)
+        clip = self._continued(ids, ids.shape[1], pad(actions, (0, 0, 0, 1)), Conditions(), noise)
+        return States(state.h, clip[:, -1:]), (ids, actions)
+
+    def whole_clip(
+        self, seen: Latent, context: int, actions: Tensor, told: Conditions, noise: Noise
+    ) -> Tensor:
+        return self._continued(seen.code[..., 0], context, actions, told, noise)
+
+    def _continued(
+        self, seen: Tensor, context: int, actions: Tensor, told: Conditions, noise: Noise
+    ) -> Tensor:
+        (batch, frames, _), device = actions.shape, actions.device
+        times = torch.arange(frames, device=device).expand(batch, -1)
+        ids = pad(seen, (0, 0, 0, frames - seen.shape[1]))
+        known = (times < context).unsqueeze(-1).expand_as(ids)
+        if told.outside is not None:
+            known = known | told.outside.to(device)
+        text = actions.new_zeros(batch, *self.text_shape) if told.text is None else told.text
+        text = text.to(device).unsqueeze(1).expand(-1, frames, -1, -1)
+        # A sentence is first heard at the last real frame, as a label begins there.
+        heard = (times >= context - 1) & (told.text is not None)
+        prompt = Prompt(actions, (times >= 0) & told.actions, text, heard)
+        return self.generate(ids, known, prompt, noise).unsqueeze(-1)

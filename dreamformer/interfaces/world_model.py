@@ -5,21 +5,20 @@ from typing import Generic, Self, TypeVar
 import torch
 from torch import nn
 
-from dreamformer.interfaces.sequence_model import SequenceModel
+from dreamformer.interfaces.sequence_model import Dynamics
 from dreamformer.interfaces.tokenizer import Tokenizer
 from dreamformer.interfaces.video_decoder import VideoDecoder
-from dreamformer.interfaces.video_model import VideoModel
 from dreamformer.runtime.devices import lower_precision
 from dreamformer_schemas.scaling import Scaling
 
-Dynamics = TypeVar("Dynamics", bound=SequenceModel | VideoModel)
+Model = TypeVar("Model", bound=Dynamics)
 
 
-class WorldModel(nn.Module, Generic[Dynamics]):
+class WorldModel(nn.Module, Generic[Model]):
     def __init__(
         self,
         tokenizer: Tokenizer,
-        dynamics: Dynamics,
+        dynamics: Model,
         decoder: VideoDecoder | None = None,
         scaling: Scaling | None = None,
     ) -> None:

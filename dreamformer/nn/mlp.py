@@ -22,14 +22,13 @@ def normed_mlp(*widths: int) -> nn.Sequential:
 class ConditionedMLP(nn.Module):
     """An MLP of [state, condition], whose first layer sees a window's condition only once."""
 
-    def __init__(self, state: int, condition: int, width: int, depth: int, outputs: int) -> None:
+    def __init__(self, state: int, condition: int, width: int, depth: int) -> None:
         super().__init__()
         self.state = nn.Linear(state, width, bias=False)
         self.condition = nn.Linear(condition, width)
         self.layers = nn.Sequential(nn.LayerNorm(width, 1e-3), nn.ELU())
         for _ in range(depth - 1):
             self.layers.extend([nn.Linear(width, width), nn.LayerNorm(width, 1e-3), nn.ELU()])
-        self.head = nn.Linear(width, outputs)
 
     def project(self, condition: Tensor) -> Tensor:
         """(B, condition) -> (B, 1, width)"""
@@ -37,19 +36,19 @@ class ConditionedMLP(nn.Module):
         return projected.unsqueeze(1)
 
     def forward(self, states: Tensor, projected: Tensor) -> Tensor:
-        """(B, T, state) -> (B, T, outputs), in fp32"""
-        return _in_fp32(self.head, self.layers(self.state(states) + projected))
+        """(B, T, state) -> (B, T, width)"""
+        hidden: Tensor = self.layers(self.state(states) + projected)
+        return hidden
 
 
 class ModulatedMLP(nn.Module):
     """`ConditionedMLP` with residual layers, each scaled and shifted by the condition (FiLM)."""
 
-    def __init__(self, state: int, condition: int, width: int, depth: int, outputs: int) -> None:
+    def __init__(self, state: int, condition: int, width: int, depth: int) -> None:
         super().__init__()
         self.width = width
         self.layers = nn.ModuleList(nn.Linear(n, width) for n in [state, *[width] * (depth - 1)])
         self.condition = nn.Linear(condition, 2 * depth * width)
-        self.head = nn.Linear(width, outputs)
 
     def project(self, condition: Tensor) -> Tensor:
         """(B, condition) -> (B, 1, 2 * depth * width)"""
@@ -57,17 +56,18 @@ class ModulatedMLP(nn.Module):
         return projected.unsqueeze(1)
 
     def forward(self, states: Tensor, projected: Tensor) -> Tensor:
-        """(B, T, state) -> (B, T, outputs), in fp32"""
+        """(B, T, state) -> (B, T, width)"""
         hidden, parts = states, iter(projected.split(self.width, dim=-1))
         for number, layer in enumerate(self.layers):
             normed = layer_norm(layer(hidden), (self.width,))
             change = silu(torch.addcmul(next(parts), normed, 1 + next(parts)))
             hidden = hidden + change if number else change
-        return _in_fp32(self.head, hidden)
+        return hidden
 
 
-def _in_fp32(head: nn.Linear, hidden: Tensor) -> Tensor:
-    """Values reach 200, where bf16 steps by 1: as much as a whole reward."""
-    with torch.autocast(hidden.device.type, enabled=False):
-        outputs: Tensor = head(hidden.float())
-    return outputs
+class Readout(nn.Linear):
+    """A last layer, in fp32. Values reach 200, where bf16 steps by 1: as much as a whole reward."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        with torch.autocast(input.device.type, enabled=False):
+            return super().forward(input.float())

@@ -3,6 +3,7 @@
 Each raises `AssertionError`, with the promise that was broken; or else the part's own error.
 """
 
+from dreamformer.testing.agent_parts import check_head, check_objective, check_planner
 from dreamformer.testing.language import check_language
 from dreamformer.testing.models import check_decoder, check_reward, check_tokenizer
 from dreamformer.testing.registration import check_config, check_plugin
@@ -17,8 +18,11 @@ __all__ = [
     "check_config",
     "check_data_format",
     "check_decoder",
+    "check_head",
     "check_language",
     "check_logger",
+    "check_objective",
+    "check_planner",
     "check_plugin",
     "check_policy",
     "check_reward",

@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from dreamformer.dreaming.rollout import replay
 from dreamformer.interfaces.sequence_model import SequenceModel, States
 from dreamformer.interfaces.tokenizer import Latent
 from dreamformer.interfaces.video_model import Prompt, VideoModel
@@ -55,7 +56,7 @@ def _check_states(
     require_alike(later.features()[:, :3], observed.features()[:, :3], promise)
 
     def imagine(each: SequenceModel, start: States, plan: Tensor) -> Tensor:
-        return each.imagine(start, 2, lambda _, t: plan[:, [t]], plan.shape[1], Noise(3)).features()
+        return replay(each, start, 2, plan, Noise(3)).states.features()
 
     plan = Noise(4).uniform((B, 2 * T, A)).requires_grad_()  # past the length that it trains on
     imagined = imagine(model, observed, plan)
@@ -63,6 +64,9 @@ def _check_states(
     require_alike(imagined[:, 0], observed.features()[:, 2], "a rollout must begin at its start")
     promise = "a rollout must follow from its start and its noise, and from no later frame"
     require_alike(imagine(twin, later, plan), imagined, promise)
+    futures = replay(model, observed, 2, plan[:, :1].repeat_interleave(3, 0), Noise(3), copies=3)
+    promise = "each copy of a row must go on from that row's own context"
+    require_alike(futures.states.h[1::3, 1], imagined[:, 1, : state.h], promise)
     if state.differentiable:
         steered = (imagined * Noise(5).normal(imagined.shape)).sum()
         found = steered.requires_grad and torch.autograd.grad(steered, plan, allow_unused=True)[0]
@@ -85,6 +89,9 @@ def _check_video(model: VideoModel, twin: VideoModel, shape: LatentSpec) -> None
         require(made[known].equal(ids[known]), "known tokens must be untouched")
         again = twin.generate(ids.where(known, other), known, prompt, Noise(1))
         require(again.equal(made), "a clip must follow from its known tokens, prompt and noise")
+    observed = model.observe(noise_latent(shape, 2, 0), prompt.actions[:, :1])
+    stepped = replay(model, observed, 1, prompt.actions[:, :2], Noise(1)).states
+    require_shape(stepped.z, (B, 3, shape.tokens, 1), "the ids of a rollout")
     clip, prompt = ids[:, :T], prompt.at(slice(T))
     bare, flipped = (
         prompt.only(),

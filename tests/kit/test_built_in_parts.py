@@ -47,6 +47,19 @@ def reward(name):
     testing.check_reward(registry.configure("reward", name))
 
 
+def head(name):
+    for chunk in (1, 3):
+        testing.check_head(registry.configure("head", name, chunk=chunk))
+
+
+def objective(name):
+    testing.check_objective(registry.configure("objective", name))
+
+
+def planner(name):
+    testing.check_planner(registry.configure("planner", name))
+
+
 def decoder(name):
     recipe = RECIPES[home(name)]
     testing.check_decoder(recipe.decoder, recipe.tokenizer.latent(testing.SPEC))
@@ -79,7 +92,7 @@ def policy(name):
 CHECKS = {
     check.__name__: check
     for check in (tokenizer, sequence_model, decoder, reward, language, logger, benchmark, policy)
-} | {"wm": algorithm, "agent": algorithm}
+} | {"head": head, "objective": objective, "planner": planner, "wm": algorithm, "agent": algorithm}
 
 
 @pytest.mark.parametrize(
@@ -128,6 +141,41 @@ def remembers(_, simulator, state):
 
 VAE, GPT = "categorical_vae.vae.CategoricalVAE", "gpt.dynamics.GPT"
 FAULTS = [
+    (
+        head,
+        "gaussian",
+        "actor.heads.GaussianHead.loss",
+        lambda loss, _, __, a, *___: loss + a.mean(),
+        "masked",
+    ),
+    (
+        head,
+        "mixture",
+        "actor.heads.MixtureHead.sample",
+        lambda a, *_, **__: a + torch.rand(()),
+        "noise",
+    ),
+    (
+        objective,
+        "cloning",
+        "actor.objectives.CloningObjective.__call__",
+        lambda losses, _, given: given.rollout and losses,
+        "declare",
+    ),
+    (
+        objective,
+        "return",
+        "dream_imitation.objectives.Return.__call__",
+        forgets_the_weights,
+        "gradient",
+    ),
+    (
+        planner,
+        "best-of-n",
+        "planning.best_of_n.BestOfN.plan",
+        lambda _, __, f, n, ___: f.of_policy(1, n).actions[0],
+        "score above",
+    ),
     (benchmark, "desk", "desk.benchmark.Desk.task_done", lambda *_: False, "rules must agree"),
     (
         tokenizer,

@@ -32,7 +32,7 @@ def site(tmp_path_factory):
 def test_its_own_tests_pass(site):
     found = runpy.run_path(PACKAGE / "tests" / "test_contracts.py")
     results = [test() for name, test in found.items() if name.startswith("test_")]
-    assert len(results) == 5
+    assert len(results) == 7
 
 
 def test_it_trains_and_is_scored_by_name(site, tmp_path):

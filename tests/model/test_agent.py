@@ -12,6 +12,9 @@ from dreamformer.loading import build_world_model
 from dreamformer.nn import categorical
 from dreamformer.nn.noise import WHOLE, Noise
 from dreamformer.recipes import load_recipe
+from dreamformer_plugins.dream_imitation.imagination import Imagination
+from dreamformer_plugins.dream_imitation.inference import AgentFutures
+from dreamformer_schemas.base import UserError
 
 
 @pytest.fixture
@@ -20,6 +23,16 @@ def stage(tmp_path):
     return lambda *changes: toys.learner_and_sampler(
         "agent", toys.tiny(*changes), data, tmp_path / "cache"
     )
+
+
+def imagination(algorithm, batch, monkeypatch=None):
+    """With `monkeypatch`, the actor takes the expert's actions."""
+    observed, context = algorithm.observe(batch, Noise(0))
+    if monkeypatch:
+        actions = iter(batch["chunks"].split(1, dim=1))
+        monkeypatch.setattr(algorithm.model.head, "sample", lambda *_: next(actions))
+    needs = algorithm.objective.needs
+    return Imagination(algorithm, batch, observed, context, torch.zeros(8, 24), Noise(0), needs)
 
 
 def test_the_paper_recipe_has_60m_and_47m_parameters():
@@ -47,26 +60,21 @@ def test_every_default_is_the_papers_value():
 def test_the_experts_own_latents_and_actions_earn_reward_1(stage, monkeypatch, number):
     learner, sampler = stage()
     algorithm, (batch,) = learner.algorithm, learner.draw(sampler, number)
-    observed, context = algorithm.observe(batch, Noise(0))
-    own = algorithm.imagine(observed, context, torch.zeros(8, 24), batch, Noise(0))
-    latents = iter(observed.z[:, context + 1 :].split(1, dim=1))
-    actions = iter(batch["action"][:, context:].split(1, dim=1))
+    own = imagination(algorithm, batch).returns.rewards.mean()
+    replaying = imagination(algorithm, batch, monkeypatch)
+    latents = iter(replaying.observed.z[:, replaying.context + 1 :].split(1, dim=1))
     monkeypatch.setattr(categorical, "sample", lambda *_: next(latents))
-    monkeypatch.setattr(algorithm.model, "act", lambda *_: next(actions))
-    replayed = algorithm.imagine(observed, context, torch.zeros(8, 24), batch, Noise(0))
-    assert replayed["reward"].item() == pytest.approx(1, abs=1e-5)
-    assert own["reward"] < 0.9
+    assert replaying.returns.rewards.mean().item() == pytest.approx(1, abs=1e-5)
+    assert own < 0.9
 
 
 @pytest.mark.parametrize("dreamt", [False, True])
 def test_against_a_dreamt_expert_the_models_error_cancels(stage, monkeypatch, dreamt):
     learner, sampler = stage(f"agent.dreamt_expert={str(dreamt).lower()}")
     algorithm, (batch,) = learner.algorithm, learner.draw(sampler, 0)
-    observed, context = algorithm.observe(batch, Noise(0))
-    actions = iter(batch["action"][:, context:].split(1, dim=1))
+    replaying = imagination(algorithm, batch, monkeypatch)
     monkeypatch.setattr(Noise, "uniform", lambda _, shape: torch.full(tuple(shape), 0.5))
-    monkeypatch.setattr(algorithm.model, "act", lambda *_: next(actions))
-    reward = algorithm.imagine(observed, context, torch.zeros(8, 24), batch, Noise(0))["reward"]
+    reward = replaying.returns.rewards.mean()
     assert reward.item() == pytest.approx(1, abs=1e-5) if dreamt else reward < 0.9
 
 
@@ -109,7 +117,14 @@ def test_each_loss_trains_its_own_networks_and_none_the_world_model(stage):
 
     assert trained_by("critic") == {"critic"}
     assert trained_by("reward") == trained_by("return")
-    assert trained_by("return") == {"actor", "state_code", "visual_goal", "language_goal", "plans"}
+    assert trained_by("return") == {
+        "actor",
+        "head",
+        "state_code",
+        "visual_goal",
+        "language_goal",
+        "plans",
+    }
     assert trained_by("contrastive") == {"alignment", "state_code", "language_goal", "plans"}
     assert all(p.grad is None for p in algorithm.setup.world_model.parameters())
 
@@ -160,19 +175,20 @@ def test_the_policy_acts_on_the_state_of_its_last_real_steps():
     action, after = policy.act(seen[7], before)
     assert len(after.history) == 4
     z = torch.stack([step.z for step in (*before.history, after.history[-1])])[None]
-    dynamics = policy.setup.world_model.dynamics
+    dynamics = policy.observer.model.dynamics
     state = dynamics.observe(Latent(z, z), torch.from_numpy(actions[None, -4:])).between(4)
-    expected = policy.agent.act(state.features(), after.projected.clone(), None).detach().flatten()
+    features, _ = policy.actor.features(state.features(), after.projected.clone())
+    expected = policy.actor.head.sample(features, None, greedy=True).detach().flatten()
     assert_close(torch.from_numpy(action[:3]), expected[:3])
     assert action[3] == expected[3].sign()
 
 
 def test_a_drawn_gripper_keeps_its_mean_and_a_rounded_one_its_sign():
-    agent, actions = new_policy().agent, torch.full((4000, 1, 4), -0.6)
-    drawn = agent.round_binary(actions, Noise(0))
+    agent, actions = new_policy().actor, torch.full((4000, 1, 4), -0.6)
+    drawn = agent.round_switches(actions, Noise(0))
     assert torch.equal(drawn[..., :3], actions[..., :3]) and drawn[..., 3].abs().eq(1).all()
     assert drawn[..., 3].mean().item() == pytest.approx(-0.6, abs=0.04)
-    assert agent.round_binary(actions)[..., 3].eq(-1).all()
+    assert agent.round_switches(actions)[..., 3].eq(-1).all()
 
 
 def test_the_policy_plans_again_on_schedule_and_forgets_at_each_instruction():
@@ -205,3 +221,51 @@ def test_a_batch_of_episodes_at_different_stages_acts_as_each_does_alone():
     alone = [policy.act(*pair)[0] for pair in zip(now, carries(), strict=True)]
     together = [action for action, _ in policy.act_batch(now, carries())]
     np.testing.assert_allclose(together, alone, atol=1e-5)
+
+
+def test_a_chunk_holds_the_actions_that_follow_each_state_within_its_label(stage):
+    (plain,), (batch,) = (
+        learner.draw(sampler, 0)
+        for learner, sampler in (stage("agent.head.chunk=1"), stage("agent.head.chunk=3"))
+    )
+    chunks, mask, steps = batch["chunks"], batch["chunk_mask"], plain["chunk_mask"][..., 0]
+    assert mask[..., 0].equal(steps) and chunks[steps][:, 0].equal(plain["chunks"][steps][:, 0])
+    both = mask[:, :-2, 2] & steps[:, 2:]
+    assert chunks[:, :-2, 2][both].equal(chunks[:, 2:, 0][both]) and both.any()
+    assert mask[:, -1, 2].any() and not mask[steps][:, 2].all()  # past the window, not the label
+    assert chunks[mask][:, :3].all()  # none of it is padding
+
+
+@pytest.mark.parametrize(("execute", "looks"), [(3, [0, 3, 6]), (2, [0, 2, 4, 6])])
+def test_the_policy_works_through_a_chunk_before_it_looks_again(execute, looks):
+    policy = new_policy("agent.head.chunk=3", f"agent.inference.execute={execute}", "agent.sees=z")
+    seen = frames(7)
+    blind = [each if step in looks else None for step, each in enumerate(seen)]
+    actions = follow(policy, seen)[0]
+    assert np.array_equal(actions, follow(policy, blind)[0]) and len(np.unique(actions[:, 0])) == 7
+    assert policy.instruct(Goal("next"), follow(policy, seen)[1]).queue == ()
+
+
+def test_a_planner_takes_the_future_that_the_critic_likes_best(monkeypatch):
+    planner = 'agent.inference.planner={name="best-of-n", samples=64, horizon=1}'
+    policy = new_policy(planner, "agent.head.log_std=[0, 0]")
+    monkeypatch.setattr(AgentFutures, "score", lambda _, rollout: rollout.actions[:, 0, 1])
+    actions = follow(policy, frames(6))[0]
+    assert actions[:, 1].min() > 0.7 and set(actions[:, 3]) <= {-1, 1}
+    monkeypatch.undo()
+    assert follow(policy, frames(6))[0][:, 1].min() < 0.7
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        (["agent.head.name=mixture"], "return needs sample gradients, which the mixture head"),
+        (["agent.head.name=gausian"], "Did you mean 'gaussian'"),
+        (["agent.head.logstd=1"], "no setting agent.head.logstd. Did you mean 'log_std'"),
+        (["agent.objectives.clonin.weight=1"], "Did you mean 'cloning'"),
+        (["agent.inference.planner.samples=3"], "give the name of a planner"),
+    ],
+)
+def test_nested_parts_that_do_not_fit_are_refused(changes, message):
+    with pytest.raises(UserError, match=message):
+        toys.tiny(*changes)

@@ -10,6 +10,7 @@ import toys
 from dreamformer import registry
 from dreamformer.data.sources import open_data
 from dreamformer.data.writer import new_store
+from dreamformer.dreaming.rollout import replay
 from dreamformer.interfaces.algorithm import ModelFreeSetup
 from dreamformer.interfaces.policy import Goal
 from dreamformer.interfaces.tokenizer import Latent
@@ -17,8 +18,8 @@ from dreamformer.nn.noise import Noise
 from dreamformer.recipes import load_recipe
 from dreamformer.runtime.devices import autocast
 from dreamformer.training.learner import Learner
+from dreamformer_plugins.actor.mixture import Mixture
 from dreamformer_plugins.cloning.hand_frame import to_hand, to_world
-from dreamformer_plugins.cloning.mixture import Mixture
 from dreamformer_plugins.cloning.rnn import RNN
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec, Label
@@ -43,7 +44,7 @@ def test_the_rssms_posterior_sees_the_past_and_not_the_future():
 def test_an_rssm_rollout_steps_as_it_observes_and_carries_gradients_to_the_actions():
     rssm, actions = toys.world_model(LUMOS).dynamics, torch.rand(3, 5, 4, requires_grad=True)
     observed = rssm.observe(Latent(torch.randn(3, 6, 1, 32), torch.rand(3, 6, 1, 32)), actions.data)
-    dreamt = rssm.imagine(observed, 2, lambda _, t: actions[:, [2 + t]], 3, Noise(0))
+    dreamt = replay(rssm, observed, 2, actions[:, 2:], Noise(0)).states
     assert_close(dreamt.h[:, :2], observed.h[:, 2:4])
     dreamt.h[:, -1].sum().backward()
     assert actions.grad.abs().sum((0, 2)).bool().tolist() == [False] * 2 + [True] * 3
@@ -125,7 +126,7 @@ def test_a_baseline_learns_to_follow_the_sentence_and_the_picture(name, errands)
         "language_share=1",
         "plan.kl_weight=1",
         "cooldown=0.5",
-        "components=1",
+        "head.components=1",
     )
     changes = (f"agent.{each}" for each in (*settings, "inference.sample_actions=false"))
     learner = learner_of(name, *changes)
@@ -141,6 +142,21 @@ def test_a_baseline_learns_to_follow_the_sentence_and_the_picture(name, errands)
             actions.append(action)
         expected = [0.6 * way, 0.6 * light, 0, 0, 0, 0, way]
         np.testing.assert_allclose(np.median(actions, axis=0), expected, atol=0.3)
+
+
+def test_baselines_at_different_steps_act_in_a_batch_as_each_does_alone():
+    policy = learner_of("hulc", "agent.head.chunk=2").algorithm.eval().policy()
+
+    def carries():
+        for age in (0, 1, 2, 8):
+            carry = policy.instruct(Goal("go"), policy.start(age))
+            for _ in range(age):
+                carry = policy.act(seen(1), carry)[1]
+            yield carry
+
+    alone = [policy.act(seen(-1), carry)[0] for carry in carries()]
+    together = [action for action, _ in policy.act_batch([seen(-1)] * 4, list(carries()))]
+    np.testing.assert_allclose(together, alone, atol=1e-5)
 
 
 def test_a_divided_batch_has_the_whole_ones_gradients(errands):

@@ -8,15 +8,15 @@ from pytest import approx
 
 import toys
 from dreamformer import registry
+from dreamformer.dreaming.returns import lambda_returns
 from dreamformer.interfaces.algorithm import Step
 from dreamformer.interfaces.sequence_model import States
 from dreamformer.interfaces.tokenizer import Latent
 from dreamformer.nn import categorical
 from dreamformer.nn.noise import WHOLE, Noise
 from dreamformer.nn.pixels import random_shift
+from dreamformer_plugins.actor.plans import contrastive_loss
 from dreamformer_plugins.categorical_vae.encoders import SpatialSoftmax
-from dreamformer_plugins.dream_imitation.plans import contrastive_loss
-from dreamformer_plugins.dream_imitation.reward import lambda_returns
 
 T = torch.tensor
 KL_PER_CATEGORY = 0.9 * log(0.9 / 0.5) + 0.1 * log(0.1 / 0.5)  # KL[(.9, .1) || (.5, .5)] = 0.368
@@ -151,15 +151,17 @@ def test_the_contrastive_loss_is_symmetric_and_ignores_unselected_windows():
 
 
 def test_eq_7_is_a_tanh_gaussian_with_a_bounded_deviation():
-    agent = toys.agent_stage(toys.tiny()).model
+    head, features = toys.agent_stage(toys.tiny()).model.head, torch.ones(1, 1, 32)
     with torch.no_grad():
-        agent.actor.head.weight.zero_()
-        agent.actor.head.bias.copy_(T([0.5] * 4 + [0, 50, -50, 0]))
-    states, projected = torch.zeros(1, 1, 96), torch.zeros(1, 1, 32)
+        head.readout.weight.zero_()
+        head.readout.bias.copy_(T([0.5] * 4 + [0, 50, -50, 0]))
     deviation = T([exp(-1.5), exp(2), exp(-5), exp(-1.5)])
-    expected = (0.5 + deviation * Noise(3).normal((1, 1, 4))).tanh()
-    torch.testing.assert_close(agent.act(states, projected, Noise(3)), expected)
-    assert agent.act(states, projected, None).flatten().tolist() == approx([0.462117] * 4)
+    expected = (0.5 + deviation * Noise(3).normal((1, 1, 1, 4))).tanh()
+    torch.testing.assert_close(head.sample(features, Noise(3)), expected)
+    likeliest = head.sample(features, Noise(3), greedy=True)
+    assert likeliest.flatten().tolist() == approx([0.462117] * 4)
+    # At the mean: -log(deviation) - log(2 pi) / 2 - log(1 - 0.462117^2), in each dimension.
+    assert head.log_prob(features, likeliest).item() == approx(6 + 4 * (0.240229 - 0.918939), 1e-4)
 
 
 def test_eq_8_and_9_with_a_constant_reward_and_constant_critics(tmp_path):

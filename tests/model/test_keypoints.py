@@ -8,6 +8,7 @@ from torch.testing import assert_close
 
 import toys
 from dreamformer import registry
+from dreamformer.dreaming.rollout import replay
 from dreamformer.interfaces.algorithm import Step
 from dreamformer.interfaces.sequence_model import States
 from dreamformer.interfaces.tokenizer import Latent
@@ -80,7 +81,7 @@ def test_a_continuous_rollout_adds_up_the_changes_that_it_would_predict_one_by_o
     dynamics = toys.world_model(small()).dynamics
     z, actions = torch.randn(3, 7, 1, 12), torch.rand(3, 6, 4)
     observed = dynamics.observe(Latent(z, z), actions)
-    dreamt = dynamics.imagine(observed, 2, lambda _, t: actions[:, [2 + t]], 4, Noise(0)).z
+    dreamt = replay(dynamics, observed, 2, actions[:, 2:6], Noise(0)).states.z
     whole = torch.cat([z[:, :2], dreamt], dim=1)
     changes = dynamics.prior(dynamics.observe(Latent(whole, whole), actions).h)
     assert_close(dreamt.diff(dim=1), changes[:, 3:], atol=1e-5, rtol=0)

@@ -9,7 +9,7 @@ import torch
 import toys
 from dreamformer import registry
 from dreamformer.interfaces.algorithm import AgentSetup
-from dreamformer.interfaces.sequence_model import States
+from dreamformer.interfaces.sequence_model import Dynamics, States
 from dreamformer.interfaces.tokenizer import Latent
 from dreamformer.nn import categorical
 from dreamformer.nn.noise import Noise
@@ -22,7 +22,7 @@ GOALS = {"go east": (0.6, 0.2), "go north": (-0.3, 0.7)}
 STRIDE, FRAMES, EPISODES, UPDATES = 0.15, 20, 60, 300
 
 
-class Plane:
+class Plane(Dynamics):
     """A point that an action moves. Its h has a constant norm, as a LayerNorm's output has."""
 
     def sample(self, code, noise):
@@ -34,11 +34,8 @@ class Plane:
     def observe(self, latent, actions):
         return self.state(latent.z)
 
-    def imagine(self, observed, start, act, steps, noise):
-        path = [observed.z[:, start : start + 1]]
-        for step in range(steps):
-            path.append(path[-1] + STRIDE * act(self.state(path[-1]), step).unsqueeze(2))
-        return self.state(torch.cat(path, dim=1))
+    def step(self, state, action, carry, noise):
+        return self.state(state.z + STRIDE * action.unsqueeze(2)), None
 
 
 def demonstrations():
@@ -70,16 +67,22 @@ def distances_left(agent):
     plan = agent.plans.propose(agent.state_code(agent.see(Plane().state(z)))[:, 0], goal)
     projected = agent.actor.project(torch.cat([goal, categorical.sample(plan, noise)], dim=-1))
     for _ in range(30):
-        action = agent.act(agent.see(Plane().state(z)), projected, None).unsqueeze(2)
+        features, _ = agent.features(agent.see(Plane().state(z)), projected)
+        action = agent.head.sample(features, noise, greedy=True)[:, :, :1]
         z = z + STRIDE * action + 0.01 * noise.normal(z.shape)
     return (z.flatten(1) - torch.tensor([GOALS[text] for text in texts])).norm(dim=-1)
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_the_actor_critic_reaches_the_goal_from_perturbed_starts(seed):
+SCORE_FUNCTION = "return_weight=0", "objectives.score-function.weight=1", "head.log_std=[-1, -1]"
+
+
+@pytest.mark.parametrize(
+    ("seed", "more", "left"), [(0, (), 0.1), (1, (), 0.1), (0, SCORE_FUNCTION, 0.35)]
+)
+def test_the_actor_critic_reaches_the_goal_from_perturbed_starts(seed, more, left):
     changes = "context=0", "shortest_window=8", "batch_size=32", "cooldown=0.5", "plan.dropout=0"
     changes += "actor_learning_rate=3e-3", "critic_learning_rate=3e-3", "target_interval=20"
-    recipe = toys.tiny(*(f"agent.{change}" for change in changes), f"agent.seed={seed}")
+    recipe = toys.tiny(*(f"agent.{change}" for change in changes + more), f"agent.seed={seed}")
     config, shape = recipe.agent, StateSpec(h=4, z=2, differentiable=True)
     assert (config.cloning_weight, config.discount, recipe.reward.compares) == (0, 0.995, "both")
     parts = SimpleNamespace(state=lambda _: shape, language=recipe.language, reward=recipe.reward)
@@ -90,4 +93,4 @@ def test_the_actor_critic_reaches_the_goal_from_perturbed_starts(seed):
     assert distances_left(stage.model).median() > 0.5
     for number in range(UPDATES):
         learner.update(learner.draw(sampler, number), number, number / UPDATES)
-    assert distances_left(stage.model).quantile(0.95) < 0.1
+    assert distances_left(stage.model).quantile(0.95) < left

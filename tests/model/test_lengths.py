@@ -14,7 +14,7 @@ from dreamformer.interfaces.video_model import Prompt
 from dreamformer.nn.noise import WHOLE, Noise
 from dreamformer.recipes import load_recipe
 from dreamformer.testing.stand_ins import noise_frames, noise_latent
-from dreamformer_plugins.dream_imitation.demonstrations import Demonstrations
+from dreamformer_plugins.actor.demonstrations import Demonstrations
 from dreamformer_plugins.world_model.samplers import windows
 from dreamformer_schemas.data import Label
 

@@ -5,7 +5,8 @@ import torch
 from torch.testing import assert_close
 
 import toys
-from dreamformer.interfaces.sequence_model import States
+from dreamformer.dreaming.rollout import rollout
+from dreamformer.interfaces.sequence_model import Choice, States
 from dreamformer.interfaces.tokenizer import Latent
 from dreamformer.nn import categorical
 from dreamformer.nn.noise import Noise
@@ -25,6 +26,10 @@ def scene(*overrides, frames=12, device="cpu"):
     latent = Latent(latent.code.to(device), latent.z.to(device))
     actions, actor = torch.rand(3, frames - 1, 4) * 2 - 1, torch.nn.Linear(96, 4)
     return model.to(device), latent, actions.to(device), actor.to(device)
+
+
+def imagine(dynamics, observed, start, act, steps, noise):
+    return rollout(dynamics, observed, start, lambda *at: Choice(act(*at)), steps, noise).states
 
 
 def uncached(dynamics, latent, actions, start, act, steps, noise):
@@ -58,9 +63,9 @@ def test_a_cached_rollout_equals_an_uncached_one_in_value_and_gradient(
 ):
     settings = f"sequence_model.cache={cache}", f"sequence_model.positions={positions}"
     model, latent, actions, actor = scene(*settings, device=device)
-    dynamics, rollout = model.dynamics, (start, closed_loop(actor), 7)
-    cached = dynamics.imagine(dynamics.observe(latent, actions), *rollout, Noise(1, device))
-    plain = uncached(dynamics, latent, actions, *rollout, Noise(1, device))
+    dynamics, given = model.dynamics, (start, closed_loop(actor), 7)
+    cached = imagine(dynamics, dynamics.observe(latent, actions), *given, Noise(1, device))
+    plain = uncached(dynamics, latent, actions, *given, Noise(1, device))
     assert_close(cached.features(), plain.features(), atol=1e-5, rtol=1e-4)
     assert gradient(plain, actor).abs().max() > 0.1
     for _ in range(2):  # a second backward pass finds the buffers clean
@@ -83,11 +88,16 @@ def test_compiled_layers_equal_eager_ones_and_do_not_recompile_for_each_step(mon
     for setting in ("false", "true"):
         model, latent, actions, actor = scene(f"sequence_model.compile={setting}")
         observed = model.dynamics.observe(latent, actions)
-        states = model.dynamics.imagine(observed, 2, closed_loop(actor), 9, Noise(1))
+        states = imagine(model.dynamics, observed, 2, closed_loop(actor), 9, Noise(1))
         results.append((states.features(), gradient(states, actor)))
     shorter = Latent(latent.code[:, :5], latent.z[:, :5])
-    model.dynamics.imagine(
-        model.dynamics.observe(shorter, actions[:, :4]), 3, closed_loop(actor), 2, Noise(1)
+    imagine(
+        model.dynamics,
+        model.dynamics.observe(shorter, actions[:, :4]),
+        3,
+        closed_loop(actor),
+        2,
+        Noise(1),
     )
     gpt._compiled.cache_clear()
     assert_close(*results)
@@ -103,7 +113,7 @@ def test_bf16_gradients_point_the_way_of_fp32_ones(device, monkeypatch):
         model, latent, actions, actor = scene(device=device)
         with autocast(torch.device(device), dtype):
             observed = model.freeze(dtype).dynamics.observe(latent, actions)
-            states = model.dynamics.imagine(observed, 4, closed_loop(actor), 7, Noise(1, device))
+            states = imagine(model.dynamics, observed, 4, closed_loop(actor), 7, Noise(1, device))
         results.append(gradient(states, actor).flatten())
     assert not torch.equal(*results)
     assert (results[0] - results[1]).norm() < 0.03 * results[0].norm()
@@ -119,7 +129,7 @@ def test_a_state_knows_nothing_of_later_frames_or_of_its_own_action():
         torch.manual_seed(0)  # for dropout
         latent = model.tokenizer.sample(model.tokenizer.encode({"eye": frames}), Noise(0))
         observed = model.dynamics.observe(latent, actions)
-        imagined = model.dynamics.imagine(observed, 5, lambda *_: torch.ones(3, 1, 4), 4, Noise(1))
+        imagined = imagine(model.dynamics, observed, 5, lambda *_: torch.ones(3, 1, 4), 4, Noise(1))
         return latent.code, observed.features(), imagined.features()
 
     model.train()
@@ -135,7 +145,7 @@ def test_a_rollout_goes_on_past_the_trained_length_from_its_last_half():
     model, latent, actions, _ = scene(frames=30)
     dynamics = model.dynamics
     observed = dynamics.observe(Latent(latent.code[:, :1], latent.z[:, :1]), actions[:, :0])
-    long = dynamics.imagine(observed, 0, lambda _, step: actions[:, [step]], 29, Noise(1))
+    long = imagine(dynamics, observed, 0, lambda _, step: actions[:, [step]], 29, Noise(1))
     z = long.z[:, 6:13]  # the table has 11 positions, so token 11 follows tokens 6 to 10
     assert long.h.shape[1] == 30
     assert_close(long.h[:, 12], dynamics.observe(Latent(z, z), actions[:, 6:12]).h[:, -1])

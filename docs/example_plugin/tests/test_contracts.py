@@ -13,6 +13,14 @@ def test_the_tokenizer():
     testing.check_tokenizer(registry.configure("tokenizer", "thumbnail"))
 
 
+def test_the_head():
+    testing.check_head(registry.configure("head", "logistic", chunk=3))
+
+
+def test_the_head_in_a_baseline():
+    testing.check_training("tiny+mcil", ["agent.head.name=logistic", "agent.head.chunk=3"])
+
+
 def test_the_logger():
     testing.check_logger(registry.configure("logger", "lowest"))
 

@@ -1,23 +1,24 @@
 from typing import Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
-from dreamformer_plugins.dream_imitation.config import GoalsConfig, Layers, PlanSettings
-from dreamformer_schemas.base import Schema, UserError
+from dreamformer_plugins.actor.config import (
+    ActorConfig,
+    CloningObjectiveConfig,
+    Head,
+    Layers,
+    MixtureConfig,
+    PlanSettings,
+)
+from dreamformer_schemas.agent_parts import ObjectiveConfig
+from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec, Size
 from dreamformer_schemas.parts import Width
 
 Convolution = tuple[Width, Width, Width]  # channels, kernel, stride
 
 
-class Replanning(Schema):
-    replan_every: PositiveInt = 30
-    """The policy's memory is cleared as often."""
-    sample_actions: bool = True
-    """Otherwise each motion is the mean of its likeliest component. The gripper is always drawn."""
-
-
-class CloningConfig(GoalsConfig):
+class CloningConfig(ActorConfig):
     """Clones actions from pictures, with no world model. The defaults are HULC's."""
 
     model_free = True
@@ -41,21 +42,24 @@ class CloningConfig(GoalsConfig):
     """The size of a Gaussian plan, whose recogniser is a bidirectional RNN of `plan.features`."""
 
     actor: Layers = Layers(width=2048, depth=2)
-    components: Width = 10
-    bins: int = Field(10, ge=2, le=65_536)
-    """Each motion is a mixture of `components` logistics, discretised to this many values."""
+    head: Head = MixtureConfig(name="mixture")
     local_policy: bool = True
     """The actor sees only the hand's camera, and its motions are in the hand's frame."""
     orientation: tuple[str, NonNegativeInt] = ("robot_obs", 3)
     """The vector field, and the entry of it, at which the hand's roll, pitch and yaw begin."""
 
-    inference: Replanning = Replanning()
-
     @model_validator(mode="after")
     def _recogniser_halves(self) -> Self:
         if self.plans == "gaussian" and self.plan.features % 2:
             raise ValueError("a Gaussian plan's recogniser has two halves; make plan.features even")
+        for each in self.terms():
+            if each.needs:
+                raise ValueError(f"the objective {each.name} needs a world model; leave it out")
         return self
+
+    def terms(self) -> list[ObjectiveConfig]:
+        own = [] if "cloning" in self.objectives else [CloningObjectiveConfig(name="cloning")]
+        return [*own, *super().terms()]
 
     def fields(self, data: DataSpec) -> tuple[str, ...]:
         return (*sorted(data.cameras), *self.orientation[:1] * self.local_policy)

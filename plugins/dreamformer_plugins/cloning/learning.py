@@ -1,18 +1,51 @@
 """Behavioural cloning from pictures, under a recognised plan."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
+from dreamformer.interfaces.action_head import ActionHead
 from dreamformer.interfaces.algorithm import AgentAlgorithm, Batch, ModelFreeSetup, Sampler, Step
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.interfaces.losses import Losses
+from dreamformer.interfaces.objective import Demonstrated, Experience
+from dreamformer.interfaces.tokenizer import Latent, Views
 from dreamformer.nn.noise import Noise
 from dreamformer.nn.pixels import random_shift
+from dreamformer_plugins.actor.demonstrations import Demonstrations
+from dreamformer_plugins.actor.objectives import WeightedSum
+from dreamformer_plugins.actor.policy import ActorPolicy, Observer, Past
 from dreamformer_plugins.cloning.config import CloningConfig
 from dreamformer_plugins.cloning.imitator import Imitator
-from dreamformer_plugins.cloning.policy import ImitatorPolicy
-from dreamformer_plugins.dream_imitation.demonstrations import Demonstrations, mean_of_real_steps
-from dreamformer_schemas.data import ACTION, Subset
+from dreamformer_plugins.cloning.perception import Perception
+from dreamformer_schemas.data import DataSpec, Subset
+
+
+@dataclass
+class Demonstration(Experience):
+    head: ActionHead
+    noise: Noise
+    expert: Demonstrated
+
+    @property
+    def demonstrated(self) -> Demonstrated:
+        return self.expert
+
+
+@dataclass
+class PictureObserver(Observer):
+    perception: Perception
+    spec: DataSpec
+    fields: tuple[str, ...]
+
+    def encode(self, views: Views, noise: Noise) -> Latent:
+        codes = self.perception(views)
+        return Latent(codes, codes)
+
+    def states(self, now: Latent, histories: Sequence[tuple[Past, ...]]) -> Tensor:
+        return now.z
 
 
 class Cloning(AgentAlgorithm):
@@ -23,13 +56,16 @@ class Cloning(AgentAlgorithm):
         super().__init__()
         self.config, self.setup = config, setup
         self.model = Imitator(config, setup.recipe.language.width, setup.spec)
+        self.objective = WeightedSum(config.terms())
 
     def forward(self, batch: Batch, step: Step) -> Losses:
         codes = self.see(batch, step.noise)
         condition, (total, terms) = self.model.recognised(codes, batch, step)
-        choice, _ = self.model.choose(codes[:, :-1], condition)
-        cloning = mean_of_real_steps(self.model.surprise(choice, batch[ACTION], batch), batch)
-        return Losses(total + cloning, terms | {"cloning": cloning})
+        model = self.model
+        features, _ = model.features(codes[:, :-1], model.project(condition))
+        expert = Demonstrated(features, model.to_head(batch["chunks"], batch), batch["chunk_mask"])
+        own = self.objective(Demonstration(model.head, step.noise, expert))
+        return Losses(total + own.total, terms | own.terms)
 
     def see(self, batch: Batch, noise: Noise) -> Tensor:
         shift, cameras = self.config.shift if self.training else 0, sorted(self.setup.spec.cameras)
@@ -49,5 +85,7 @@ class Cloning(AgentAlgorithm):
         fields = self.config.fields(self.setup.spec)
         return Demonstrations(self.config, data, subset, self.setup.language, fields)
 
-    def policy(self) -> ImitatorPolicy:
-        return ImitatorPolicy(self.model, self.setup)
+    def policy(self) -> ActorPolicy:
+        spec = self.setup.spec
+        observer = PictureObserver(self.model.state_code, spec, self.config.fields(spec))
+        return ActorPolicy(self.model, observer, self.setup.language, self.config.inference)

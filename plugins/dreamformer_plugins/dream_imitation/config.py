@@ -1,4 +1,4 @@
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     Field,
@@ -6,13 +6,22 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    SerializeAsAny,
     model_validator,
 )
 
-from dreamformer_schemas.base import Schema, UserError
+from dreamformer.registry import nested
+from dreamformer_plugins.actor.config import (
+    ActorConfig,
+    CloningObjectiveConfig,
+    GaussianConfig,
+    Head,
+    InferenceSettings,
+    Layers,
+)
+from dreamformer_schemas.agent_parts import ObjectiveConfig, PlannerConfig
+from dreamformer_schemas.base import UserError
 from dreamformer_schemas.parts import (
-    AgentAlgorithmConfig,
-    Depth,
     Probability,
     RewardConfig,
     StateSpec,
@@ -37,83 +46,35 @@ class L2RewardConfig(StateRewardConfig):
     """Minus the distance between two states, as a root mean square."""
 
 
-class Layers(Schema):
-    width: Width
-    depth: Depth
+class ReturnConfig(ObjectiveConfig):
+    """Eq. 9: the imagined return, whose gradient passes back through the dynamics."""
+
+    needs = frozenset({"rollouts", "returns", "sample_gradients", "dynamics_gradients"})
 
 
-class PlanSettings(Schema):
-    categories: Width = 32
-    classes: int = Field(32, ge=2, le=65_536)
-    proposer: Layers = Layers(width=2048, depth=4)
-    blocks: Depth = 2
-    """Of the recogniser's Transformer, as are the next three."""
-    heads: Width = 8
-    feed_forward: Width = 2048
-    dropout: float = Field(0.1, ge=0, lt=1)
-    features: Width = 4096
-    """The recogniser's summary of a window."""
-    kl_weight: NonNegativeFloat = 0.1
-    """alpha_1."""
-    kl_balance: Probability = 0.8
-    """The share of the KL's gradient that goes to the proposer."""
+class ScoreFunctionConfig(ObjectiveConfig):
+    """REINFORCE on the imagined return, with the critic's value as its baseline."""
+
+    needs = frozenset({"rollouts", "returns", "log_probabilities"})
 
 
-class InferenceSettings(Schema):
-    replan_every: PositiveInt = 30
-    sample_actions: bool = True
-    """Otherwise the actor gives the tanh of its mean."""
+class ImaginedCloningConfig(ObjectiveConfig):
+    """Table III's "w/o Dream Imitation": the squared error of actions in imagined states."""
+
+    needs = frozenset({"rollouts", "sample_gradients"})
+
+
+class DreamInference(InferenceSettings):
     draw_binary_actions: bool = False
     """Not in the paper: a gripper's action a is +1 with probability (1 + a) / 2. When it is only
     rounded, a policy that is never quite sure of the moment waits for ever."""
     keep_history: bool = False
     """Keep the context from one instruction to the next. CALVIN's protocol does not."""
+    planner: Annotated[SerializeAsAny[PlannerConfig], nested("planner")] | None = None
+    """Not in the paper: a table with the `name` and the settings of a planner."""
 
 
-class GoalsConfig(AgentAlgorithmConfig):
-    """Expert windows, and the goal, plan and contrastive modules that learn from them."""
-
-    adjustable = AgentAlgorithmConfig.adjustable | {"inference"}
-
-    steps: NonNegativeInt = 200_000
-    batch_size: Width = 512
-    horizon: int = Field(32, ge=2)
-    """H: the frames of a window, and the states of a rollout from its first."""
-    shortest_window: int = Field(20, ge=2)
-    """An expert window has between this many and H frames, and is padded to H. A shorter label
-    is one window."""
-    language_share: float = Field(0.5, gt=0, le=1)
-    """The share of windows whose goal is a sentence; for the rest it is their last state."""
-    label_trim: NonNegativeInt = 0
-    """Not in the paper: the frames left out at the end of each label. A label that runs past its
-    success teaches the robot to turn away, from states much like those just before the success."""
-    state_code: Width = 128
-    """The width to which a state is reduced for the goal and plan modules."""
-    goal_size: Width = 32
-    goal_encoder: Layers = Layers(width=2048, depth=2)
-    plan: PlanSettings = PlanSettings()
-    contrastive_weight: NonNegativeFloat = 3
-    """alpha_2."""
-    contrastive_starts: PositiveInt = 8
-    """The contrastive loss uses the windows that begin at a label's last so many positions. For a
-    label of more than 64 frames, the number grows in proportion."""
-
-    @model_validator(mode="after")
-    def _windows_fit(self) -> Self:
-        if self.shortest_window > self.horizon:
-            raise ValueError(
-                f"shortest_window = {self.shortest_window} exceeds horizon = {self.horizon}; "
-                "lower it too"
-            )
-        if self.state_code % self.plan.heads:
-            raise ValueError(
-                f"plan.heads = {self.plan.heads} does not divide state_code = {self.state_code}; "
-                f"make state_code a multiple of {self.plan.heads}"
-            )
-        return self
-
-
-class ActorCriticConfig(GoalsConfig):
+class ActorCriticConfig(ActorConfig):
     """A latent-plan actor and a lambda-return critic, trained through the frozen dynamics."""
 
     context: NonNegativeInt = 16
@@ -128,8 +89,7 @@ class ActorCriticConfig(GoalsConfig):
     modulated: bool = False
     """Not in the paper: goal and plan scale and shift each of the actor's layers (FiLM)."""
     critic: Layers = Layers(width=1024, depth=8)
-    log_std: tuple[float, float] = (-5, 2)
-    """The range of the actor's log standard deviation."""
+    head: Head = GaussianConfig(name="gaussian")
     sign_binary_actions: bool = False
     """In imagination, round a gripper's action to -1 or +1, with a straight-through gradient."""
 
@@ -139,6 +99,7 @@ class ActorCriticConfig(GoalsConfig):
     discount: Probability = 0.995
     td_lambda: Probability = 0.95
     return_weight: NonNegativeFloat = 1
+    """Of the objective `return`. The next two are those of `cloning` and `imagined-cloning`."""
     cloning_weight: NonNegativeFloat = 0
     """Not in the paper: a cloning loss on the expert's own states."""
     imagined_cloning_weight: NonNegativeFloat = 0
@@ -152,18 +113,35 @@ class ActorCriticConfig(GoalsConfig):
     target_rate: float = Field(1, gt=0, le=1)
     """How far the target critic moves toward the critic, once in each interval."""
 
-    inference: InferenceSettings = InferenceSettings()
+    inference: DreamInference = DreamInference()
+
+    def terms(self) -> list[ObjectiveConfig]:
+        own = [
+            ReturnConfig(name="return", weight=self.return_weight),
+            CloningObjectiveConfig(name="cloning", weight=self.cloning_weight),
+            ImaginedCloningConfig(name="imagined-cloning", weight=self.imagined_cloning_weight),
+        ]
+        kept = [each for each in own if each.weight and each.name not in self.objectives]
+        return [*kept, *super().terms()]
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
-        if self.warm_start and not self.cloning_weight:
+        if self.warm_start and all(each.needs for each in self.terms()):
             raise ValueError("warm_start needs a cloning_weight above 0")
-        if self.log_std[0] > self.log_std[1]:
-            raise ValueError("log_std is [lowest, highest]; swap them")
+        for each in self.terms():
+            for need in sorted(
+                each.needs & {"sample_gradients", "log_probabilities"} - self.head.offers
+            ):
+                raise ValueError(
+                    f"the objective {each.name} needs {need.replace('_', ' ')}, which the "
+                    f"{self.head.name} head does not give; choose another, or set its weight to 0"
+                )
         return self
 
     def check(self, state: StateSpec, frames: int, model: str) -> None:
-        if not state.differentiable:
+        if not state.differentiable and any(
+            "dynamics_gradients" in each.needs for each in self.terms()
+        ):
             raise UserError(
                 f"{self.name} needs differentiable rollouts, and {model} has none. Choose another "
                 "agent.name or sequence_model.name."

@@ -8,8 +8,9 @@ from torch import Tensor
 from dreamformer.data.scaling import standing_still
 from dreamformer.interfaces.algorithm import Batch
 from dreamformer.nn import categorical
+from dreamformer.nn.masks import masked_mean
 from dreamformer.nn.noise import Noise
-from dreamformer_plugins.dream_imitation.demonstrations import mean_of_real_steps
+from dreamformer_plugins.dream_imitation.imagination import Imagination
 from dreamformer_schemas.data import ACTION
 
 if TYPE_CHECKING:
@@ -22,24 +23,27 @@ def diagnose(stage: "ActorCritic", batch: Batch, noise: Noise) -> dict[str, Tens
     agent, actions = stage.model, batch[ACTION]
     observed, context = stage.observe(batch, noise)
     expert = observed.between(context)
-    codes, goal = agent.state_code(agent.see(expert)), agent.language_goal(batch["sentence"])
+    codes, goal = agent.codes(agent.see(expert)), agent.language_goal(batch["sentence"])
     summary, proposed = agent.plans.summarise(codes), agent.plans.propose(codes[:, 0], goal)
     recognised = agent.plans.recognise(summary)
 
-    def given(plan: Tensor) -> Tensor:
-        return agent.actor.project(torch.cat([goal, categorical.sample(plan, noise)], dim=-1))
+    def given(plan: Tensor) -> Imagination:
+        condition = torch.cat([goal, categorical.sample(plan, noise)], dim=-1)
+        return Imagination(stage, batch, observed, context, condition, noise, frozenset())
 
     def action_error(plan: Tensor) -> Tensor:
-        ours = agent.act(agent.see(expert)[:, :-1], given(plan), None)
-        return mean_of_real_steps((ours - actions[:, context:]).abs().mean(-1), batch)
+        shown = given(plan).demonstrated
+        errors = (agent.head.sample(shown.features, noise, greedy=True) - shown.chunks).abs()
+        return masked_mean(errors.flatten(1, 2), shown.mask.flatten(1))
 
+    imagination = given(proposed)
     recorded = actions[:, context:]
     held = standing_still(recorded[:, :1].cpu().numpy(), stage.setup.spec)
     still = recorded.new_tensor(held).expand_as(recorded)
     rollouts = {
-        "reward": stage.roll_out(observed, context, given(proposed), noise),
-        "reward_of_expert_actions": stage.replay(observed, context, recorded, noise),
-        "reward_of_standing_still": stage.replay(observed, context, still, noise),
+        "reward": imagination.rollout.states,
+        "reward_of_expert_actions": imagination.under(recorded),
+        "reward_of_standing_still": imagination.under(still),
     }
     pairs = agent.alignment(summary, goal)
     alike = batch["meaning"] == batch["meaning"][:, None]

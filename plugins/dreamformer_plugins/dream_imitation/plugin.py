@@ -5,7 +5,10 @@ from dreamformer_plugins.dream_imitation.config import (
     ActorCriticConfig,
     CosineRewardConfig,
     DreamImitationRewardConfig,
+    ImaginedCloningConfig,
     L2RewardConfig,
+    ReturnConfig,
+    ScoreFunctionConfig,
 )
 
 
@@ -18,6 +21,11 @@ def dreamformer_parts() -> list[Part]:
         ),
         Part("cosine", CosineRewardConfig, f"{__package__}.reward:CosineReward"),
         Part("l2", L2RewardConfig, f"{__package__}.reward:L2Reward"),
+        Part("return", ReturnConfig, f"{__package__}.objectives:Return"),
+        Part("score-function", ScoreFunctionConfig, f"{__package__}.objectives:ScoreFunction"),
+        Part(
+            "imagined-cloning", ImaginedCloningConfig, f"{__package__}.objectives:ImaginedCloning"
+        ),
     ]
 
 

@@ -1,4 +1,4 @@
-"""The intrinsic reward (Eq. 1), its alternatives, and the returns made of them."""
+"""The intrinsic reward (Eq. 1), and its alternatives."""
 
 from math import sqrt
 
@@ -37,15 +37,3 @@ class L2Reward(StateReward):
         gap = self.compared(imagined) - self.compared(expert)
         distance: Tensor = torch.linalg.vector_norm(gap, dim=-1) / sqrt(gap.shape[-1])
         return -distance
-
-
-def lambda_returns(rewards: Tensor, values: Tensor, discount: float, td_lambda: float) -> Tensor:
-    """V^lambda of each state but the last.
-
-    `rewards` and `values` (B, H - 1) are those of the state that each step arrives in.
-    """
-    immediate = rewards + discount * (1 - td_lambda) * values
-    returns = [values[:, -1]]
-    for step in reversed(immediate.unbind(1)):
-        returns.append(step + discount * td_lambda * returns[-1])
-    return torch.stack(returns[:0:-1], dim=1)

@@ -3,17 +3,17 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import cache
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, scaled_dot_product_attention
 
-from dreamformer.interfaces.sequence_model import Act, SequenceModel, States
+from dreamformer.interfaces.sequence_model import SequenceModel, States
 from dreamformer.interfaces.tokenizer import Latent
 from dreamformer.nn.noise import Noise
 from dreamformer.nn.transformer import Block
-from dreamformer_plugins.gpt.caches import CACHES
+from dreamformer_plugins.gpt.caches import CACHES, ConcatenatedCache, PreallocatedCache
 from dreamformer_plugins.gpt.config import BackboneConfig
 from dreamformer_plugins.gpt.positions import Positions
 from dreamformer_schemas.parts import LatentSpec
@@ -24,6 +24,15 @@ Function = TypeVar("Function", bound=Callable[..., Tensor])
 @cache
 def _compiled(function: Function) -> Function:
     return torch.compile(function, dynamic=False)  # type: ignore[return-value]
+
+
+class Context(NamedTuple):
+    """A rollout's carry."""
+
+    tokens: list[Tensor]  # each (B, T, width)
+    caches: list[PreallocatedCache | ConcatenatedCache]  # one for each layer
+    position: int
+    steps: int  # the most that the rollout takes
 
 
 class Backbone(SequenceModel):
@@ -66,29 +75,34 @@ class Backbone(SequenceModel):
         outputs, keys_values = self._attend_causally(tokens)
         return States(pad(outputs, (0, 0, 1, 0)), latent.z, memory=(tokens, keys_values))
 
-    def imagine(self, observed: States, start: int, act: Act, steps: int, noise: Noise) -> States:
-        seen, keys_values = observed.memory
-        tokens, position = [seen[:, :start]], start
-        new_cache = CACHES[self.config.cache]
-        caches = [new_cache(layer[..., :start, :], steps) for layer in keys_values]
+    def start(self, observed: States, at: int, steps: int, copies: int) -> Context:
+        tokens, keys_values = observed.memory
+        tokens, keys_values = tokens[:, :at], [layer[..., :at, :] for layer in keys_values]
+        if copies > 1:
+            tokens = tokens.repeat_interleave(copies, 0)
+            keys_values = [layer.repeat_interleave(copies, 1) for layer in keys_values]
+        return self._context(tokens, keys_values, steps)
+
+    def step(
+        self, state: States, action: Tensor, carry: Context, noise: Noise
+    ) -> tuple[States, Context]:
+        if carry.position == self.capacity:  # past the trained length: go on from its last half
+            kept = torch.cat(carry.tokens, dim=1)[:, self.capacity - self.capacity // 2 :]
+            carry = self._context(kept, self._attend_causally(kept)[1], carry.steps)
         # Outside attention every shape of a step is static, so each function compiles once.
         layers = (Backbone.token, Block.before_attention, Block.after_attention, type(self).prior)
         fuse, before, after, prior = map(_compiled, layers) if self.config.compile else layers
-        first = observed.between(start, start + 1)
-        states = [States(first.h, first.z.clone(memory_format=torch.contiguous_format))]
-        for step in range(steps):
-            if position == self.capacity:  # past the trained length: start again from its last half
-                position = self.capacity // 2
-                tokens = [torch.cat(tokens, dim=1)[:, self.capacity - position :]]
-                caches = [new_cache(layer, steps) for layer in self._attend_causally(tokens[0])[1]]
-            tokens.append(fuse(self, states[-1].z, act(states[-1], step)))
-            x, rotations = self.positions(tokens[-1], position)
-            for block, layer in zip(self.blocks, caches, strict=True):
-                x = after(block, x, layer.attend(before(block, x, rotations)))
-            h = self.norm(x)
-            states.append(States(h, self.draw(prior(self, h), states[-1].z, noise)))
-            position += 1
-        return States.joined(states)
+        token = fuse(self, state.z, action)
+        x, rotations = self.positions(token, carry.position)
+        for block, layer in zip(self.blocks, carry.caches, strict=True):
+            x = after(block, x, layer.attend(before(block, x, rotations)))
+        h = self.norm(x)
+        following = carry._replace(tokens=[*carry.tokens, token], position=carry.position + 1)
+        return States(h, self.draw(prior(self, h), state.z, noise)), following
+
+    def _context(self, tokens: Tensor, keys_values: list[Tensor], steps: int) -> Context:
+        caches = [CACHES[self.config.cache](layer, steps) for layer in keys_values]
+        return Context([tokens], caches, tokens.shape[1], steps)
 
     def _attend_causally(self, tokens: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The outputs (B, T, width), and each layer's keys and values."""

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from dreamformer.interfaces.losses import Losses
-from dreamformer.interfaces.sequence_model import Act, SequenceModel, States
+from dreamformer.interfaces.sequence_model import SequenceModel, States
 from dreamformer.interfaces.tokenizer import Latent
 from dreamformer.nn import categorical
 from dreamformer.nn.noise import Noise
@@ -65,12 +65,9 @@ class RSSM(SequenceModel):
                 h = self.advance(states[-1], actions[:, t : t + 1])
         return States.joined(states, torch.cat(posteriors, dim=1))
 
-    def imagine(self, observed: States, start: int, act: Act, steps: int, noise: Noise) -> States:
-        states = [observed.between(start, start + 1)]
-        for step in range(steps):
-            h = self.advance(states[-1], act(states[-1], step))
-            states.append(States(h, categorical.sample(self.prior(h), noise)))
-        return States.joined(states)
+    def step(self, state: States, action: Tensor, carry: None, noise: Noise) -> tuple[States, None]:
+        h = self.advance(state, action)
+        return States(h, categorical.sample(self.prior(h), noise)), None
 
     def decodable(self, states: States) -> Tensor:
         embedding: Tensor = self.readout(states.features())

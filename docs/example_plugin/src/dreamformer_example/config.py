@@ -1,5 +1,6 @@
 from pydantic import PositiveFloat, PositiveInt
 
+from dreamformer_schemas.agent_parts import HeadConfig
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec
 from dreamformer_schemas.parts import LatentSpec, LoggerConfig, RewardConfig, TokenizerConfig
@@ -10,6 +11,14 @@ class HuberConfig(RewardConfig):
 
     delta: PositiveFloat = 1
     """The difference beyond which the distance grows linearly."""
+
+
+class LogisticConfig(HeadConfig):
+    """A logistic distribution of fixed scale around each action."""
+
+    offers = frozenset({"sample_gradients"})
+
+    scale: PositiveFloat = 0.1
 
 
 class ThumbnailConfig(TokenizerConfig):

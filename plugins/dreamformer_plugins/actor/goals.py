@@ -10,8 +10,8 @@ from dreamformer.interfaces.algorithm import Batch, Step
 from dreamformer.interfaces.losses import Losses
 from dreamformer.nn.mlp import normed_mlp
 from dreamformer.nn.noise import Noise
-from dreamformer_plugins.dream_imitation.config import GoalsConfig
-from dreamformer_plugins.dream_imitation.plans import Alignment, Planner, contrastive_loss
+from dreamformer_plugins.actor.config import ActorConfig
+from dreamformer_plugins.actor.plans import Alignment, PlanModel, contrastive_loss
 
 
 class Goals(nn.Module):
@@ -19,10 +19,10 @@ class Goals(nn.Module):
 
     def __init__(
         self,
-        config: GoalsConfig,
+        config: ActorConfig,
         state_code: nn.Module,
         language: int,
-        planner: Callable[[Any], Planner],
+        plan_model: Callable[[Any], PlanModel],
     ) -> None:
         """`state_code` reduces what the agent sees to codes (B, T, config.state_code)."""
         super().__init__()
@@ -31,7 +31,7 @@ class Goals(nn.Module):
         self.state_code = state_code
         self.visual_goal = normed_mlp(config.state_code, *hidden, config.goal_size)
         self.language_goal = normed_mlp(language, *hidden, config.goal_size)
-        self.plans = planner(config)
+        self.plans = plan_model(config)
         self.alignment = Alignment(config)
         self.condition_size = config.goal_size + self.plans.size
 

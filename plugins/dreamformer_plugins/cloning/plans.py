@@ -9,14 +9,14 @@ from torch.nn.functional import softplus
 
 from dreamformer.nn.mlp import relu_mlp
 from dreamformer.nn.noise import Noise
+from dreamformer_plugins.actor.plans import PlanModel, Plans
 from dreamformer_plugins.cloning.config import CloningConfig
 from dreamformer_plugins.cloning.rnn import RNN
-from dreamformer_plugins.dream_imitation.plans import Planner, Plans
 
 LEAST_DEVIATION = 1e-4
 
 
-class GaussianPlans(Planner):
+class GaussianPlans(PlanModel):
     """Plans are means and standard deviations (B, 2, size)."""
 
     def __init__(self, config: CloningConfig) -> None:
@@ -74,7 +74,7 @@ def _gaussian(outputs: Tensor) -> Tensor:
     return torch.stack([mean, softplus(spread) + LEAST_DEVIATION], dim=1)
 
 
-PLANNERS: dict[str, Callable[[CloningConfig], Planner]] = {
+PLAN_MODELS: dict[str, Callable[[CloningConfig], PlanModel]] = {
     "categorical": Plans,
     "gaussian": GaussianPlans,
     "none": NoPlans,

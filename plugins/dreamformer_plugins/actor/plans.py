@@ -10,12 +10,12 @@ from torch.nn.functional import normalize
 from dreamformer.nn import categorical
 from dreamformer.nn.mlp import relu_mlp
 from dreamformer.nn.noise import Noise
-from dreamformer_plugins.dream_imitation.config import GoalsConfig
+from dreamformer_plugins.actor.config import ActorConfig
 
 CONTRASTIVE_HIDDEN, CONTRASTIVE_SIZE = 128, 32
 
 
-class Planner(nn.Module, ABC):
+class PlanModel(nn.Module, ABC):
     """Two distributions over plans: one that has seen a whole window, and one that has not."""
 
     size: int
@@ -39,10 +39,10 @@ class Planner(nn.Module, ABC):
     def kl(self, recognised: Tensor, proposed: Tensor) -> Tensor: ...
 
 
-class Plans(Planner):
+class Plans(PlanModel):
     """Plans are log-probabilities (B, categories, classes)."""
 
-    def __init__(self, config: GoalsConfig) -> None:
+    def __init__(self, config: ActorConfig) -> None:
         super().__init__()
         self.settings = plan = config.plan
         code, size = config.state_code, plan.categories * plan.classes
@@ -75,7 +75,7 @@ class Plans(Planner):
 
 
 class Alignment(nn.Module):
-    def __init__(self, config: GoalsConfig) -> None:
+    def __init__(self, config: ActorConfig) -> None:
         super().__init__()
         self.windows = relu_mlp(config.plan.features, CONTRASTIVE_HIDDEN, CONTRASTIVE_SIZE)
         self.sentences = relu_mlp(config.goal_size, CONTRASTIVE_HIDDEN, CONTRASTIVE_SIZE)

@@ -3,18 +3,18 @@
 import logging
 from collections.abc import Sequence
 from math import ceil
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from numpy.typing import NDArray
 
-from dreamformer.data.windows import NoWindows, Spans, read_windows
+from dreamformer.data.windows import Integers, NoWindows, Spans, read_windows
 from dreamformer.interfaces.algorithm import Batch
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.interfaces.language_encoder import LanguageEncoder
-from dreamformer.nn.masks import masked_mean
 from dreamformer.nn.noise import Shard
-from dreamformer_plugins.dream_imitation.config import GoalsConfig
+from dreamformer_plugins.actor.config import ActorConfig
 from dreamformer_schemas.data import ACTION, Subset
 
 LONGEST_USUAL_LABEL = 64  # frames
@@ -25,6 +25,7 @@ class Demonstrations:
     """A batch has one context length c, and T = c + H frames in each of its B rows.
 
     Each field (B, T, ..), and action (B, T - 1, A): the context, the window and its padding.
+    chunks (B, H - 1, K, A) and chunk_mask (B, H - 1, K): the K actions after each of its states.
     length (B,): the frames of the window that are real.
     sentence (B, language width) and has_sentence (B,).
     meaning (B,): a number for the sentence's task, or for its text where no task is given.
@@ -33,7 +34,7 @@ class Demonstrations:
 
     def __init__(
         self,
-        config: GoalsConfig,
+        config: ActorConfig,
         data: DataSource,
         subset: Subset,
         language: LanguageEncoder,
@@ -92,6 +93,10 @@ class Demonstrations:
             context + lengths[shard.rows],
         )
         arrays[ACTION] = arrays[ACTION][:, :-1]
+        ahead = self._chunks(
+            arrays[ACTION][:, context:], *(x[shard.rows] for x in (starts, lengths, room))
+        )
+        arrays["chunks"], arrays["chunk_mask"] = ahead
         arrays["length"] = lengths[shard.rows]
         arrays["has_sentence"] = has_sentence[shard.rows]
         aligned = np.pad(room[:spoken] - shortest < self.endings[labels], (0, size - spoken))
@@ -100,8 +105,15 @@ class Demonstrations:
         arrays["meaning"] = self.meanings[sentences[shard.rows]]
         return {name: torch.from_numpy(values) for name, values in arrays.items()}
 
-
-def mean_of_real_steps(errors: Tensor, batch: Batch) -> Tensor:
-    """The mean of (B, H - 1) values, one for each of a window's actions, without the padding."""
-    real = torch.arange(errors.shape[1], device=errors.device) < batch["length"][:, None] - 1
-    return masked_mean(errors, real)
+    def _chunks(
+        self, actions: NDArray[Any], starts: Integers, lengths: Integers, room: Integers
+    ) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        """A chunk may reach past its window, but not past its label or episode."""
+        steps, chunk = self.config.horizon - 1, self.config.head.chunk
+        if chunk > 1:
+            reach = np.minimum(room, steps + chunk)
+            actions = read_windows(self.data, starts, steps + chunk, [ACTION], reach)[ACTION]
+        states = np.arange(steps)[:, None]
+        times = states + np.arange(chunk)
+        mask = (states < lengths[:, None, None] - 1) & (times < room[:, None, None] - 1)
+        return actions[:, times], mask

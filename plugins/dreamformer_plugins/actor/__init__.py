@@ -1,0 +1,1 @@
+"""What every agent shares: goals, plans, demonstrations, action heads and the one policy."""

@@ -1,0 +1,11 @@
+from dreamformer.registry import Part, hookimpl
+from dreamformer_plugins.actor.config import CloningObjectiveConfig, GaussianConfig, MixtureConfig
+
+
+@hookimpl
+def dreamformer_parts() -> list[Part]:
+    return [
+        Part("gaussian", GaussianConfig, f"{__package__}.heads:GaussianHead"),
+        Part("mixture", MixtureConfig, f"{__package__}.heads:MixtureHead"),
+        Part("cloning", CloningObjectiveConfig, f"{__package__}.objectives:CloningObjective"),
+    ]

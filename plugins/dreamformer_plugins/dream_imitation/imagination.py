@@ -1,0 +1,103 @@
+"""One update's experience: the expert's windows, and what the actor imagines from their starts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from dreamformer.dreaming.returns import lambda_returns
+from dreamformer.dreaming.rollout import replay, rollout
+from dreamformer.interfaces.algorithm import Batch
+from dreamformer.interfaces.objective import Demonstrated, Experience, Returns
+from dreamformer.interfaces.sequence_model import Act, Choice, Rollout, States
+from dreamformer.nn.noise import Noise
+from dreamformer_schemas.agent_parts import Need
+from dreamformer_schemas.data import ACTION
+
+if TYPE_CHECKING:
+    from dreamformer_plugins.dream_imitation.actor_critic import ActorCritic
+
+WITH_GRADIENTS = {"dynamics_gradients", "log_probabilities"}
+
+
+def chunk_by_chunk(choose: Callable[[States, int], Choice]) -> Act:
+    """From choices of K actions (B, K, A), with their log-probabilities (B, K), to single ones."""
+    queue: list[Choice] = []
+
+    def act(state: States, step: int) -> Choice:
+        if not queue:
+            actions, log_probs = choose(state, step)
+            each = [None] * actions.shape[1] if log_probs is None else log_probs.split(1, dim=1)
+            queue.extend(map(Choice, actions.split(1, dim=1), each))
+        return queue.pop(0)
+
+    return act
+
+
+@dataclass
+class Imagination(Experience):
+    stage: "ActorCritic"
+    batch: Batch
+    observed: States
+    context: int  # how many of the observed states come before the window
+    condition: Tensor  # (B, condition): the goal and the plan
+    noise: Noise
+    needs: frozenset[Need]
+
+    def __post_init__(self) -> None:
+        self.agent, self.config = self.stage.model, self.stage.config
+        self.head, self.dynamics = self.agent.head, self.stage.setup.world_model.dynamics
+        self.projected = self.agent.project(self.condition)
+
+    @cached_property
+    def demonstrated(self) -> Demonstrated:
+        features = self._features(self.observed.between(self.context, -1))
+        return Demonstrated(features, self.batch["chunks"], self.batch["chunk_mask"])
+
+    @cached_property
+    def rollout(self) -> Rollout:
+        act, steps = chunk_by_chunk(self._choose), self.config.horizon - 1
+        return rollout(self.dynamics, self.observed, self.context, act, steps, self.noise)
+
+    @cached_property
+    def imagined_features(self) -> Tensor:
+        return self._features(self.rollout.states.between(0, -1), detached=True)
+
+    @cached_property
+    def returns(self) -> Returns:
+        config, states = self.config, self.agent.see(self.rollout.states)
+        rewards = self.rewards(self.rollout.states)
+        targets = self.stage.target.value(states[:, 1:], self.condition)
+        returns = lambda_returns(rewards, targets, config.discount, config.td_lambda)
+        values = self.agent.critic.value(states[:, :-1].detach(), self.condition.detach())
+        return Returns(rewards, returns, values)
+
+    def rewards(self, imagined: States) -> Tensor:
+        """(B, H - 1): Eq. 1 or its like, for the state that each action arrives in."""
+        expert = self.observed.between(self.context)
+        if self.config.dreamt_expert:
+            expert = self.under(self.batch[ACTION][:, self.context :])
+        return self.stage.reward(imagined.between(1), expert.between(1))
+
+    @torch.no_grad()
+    def under(self, actions: Tensor) -> States:
+        """What the model imagines under these actions (B, H - 1, A)."""
+        return replay(self.dynamics, self.observed, self.context, actions, self.noise).states
+
+    def _features(self, states: States, detached: bool = False) -> Tensor:
+        seen = self.agent.see(states)
+        return self.agent.features(seen.detach() if detached else seen, self.projected)[0]
+
+    def _choose(self, state: States, _: int) -> Choice:
+        scored = "log_probabilities" in self.needs  # whose gradient must not pass through states
+        with torch.set_grad_enabled(torch.is_grad_enabled() and bool(self.needs & WITH_GRADIENTS)):
+            features = self._features(state, detached=scored)
+            chunks = self.head.sample(features, self.noise)
+            log_probs = self.head.log_prob(features, chunks.detach())[:, 0] if scored else None
+        actions = chunks[:, 0] if "dynamics_gradients" in self.needs else chunks[:, 0].detach()
+        actions = actions.clamp(-1, 1)
+        rounds = self.config.sign_binary_actions
+        return Choice(self.agent.round_switches(actions) if rounds else actions, log_probs)

@@ -1,0 +1,135 @@
+"""The agent at inference: its states from a window of real steps, and the futures that follow."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from dreamformer import registry
+from dreamformer.dreaming.rollout import replay, rollout
+from dreamformer.interfaces.algorithm import AgentSetup
+from dreamformer.interfaces.planner import Futures, Planner
+from dreamformer.interfaces.sequence_model import Act, Choice, Dynamics, Rollout, States
+from dreamformer.interfaces.tokenizer import Latent, Views
+from dreamformer.nn.noise import Noise
+from dreamformer_plugins.actor.policy import ActorPolicy, Carry, Observer, Past
+from dreamformer_plugins.dream_imitation.agent import Agent
+from dreamformer_plugins.dream_imitation.config import ActorCriticConfig
+from dreamformer_plugins.dream_imitation.imagination import chunk_by_chunk
+
+
+class WindowObserver(Observer):
+    """Gives the posterior z; Fig. 2(b) shows the prior, which cannot see the current frame.
+
+    The window is computed again at every step. A sliding key-value cache would not be the same,
+    since its keys above the first layer remember frames that have left the window.
+    """
+
+    def __init__(self, agent: Agent, setup: AgentSetup, context: int) -> None:
+        self.agent, self.model, self.spec, self.context = (
+            agent,
+            setup.world_model,
+            setup.spec,
+            context,
+        )
+        self.fields = setup.recipe.tokenizer.fields(setup.spec)
+
+    def encode(self, views: Views, noise: Noise) -> Latent:
+        return self.model.tokenizer.sample(self.model.tokenizer.encode(views), noise)
+
+    def states(self, now: Latent, histories: Sequence[tuple[Past, ...]]) -> Tensor:
+        """Rows whose histories are equally long share a pass."""
+        if not self.agent.needs_history:
+            return self.agent.see(States(now.z[:, :, 0, :0], now.z))
+        groups = defaultdict(list)
+        states: dict[int, Tensor] = {}
+        for row, history in enumerate(histories):
+            groups[len(history)].append(row)
+        for length, rows in groups.items():
+            theirs = Latent(now.code[rows], now.z[rows])
+            observed = self.observe(theirs, [histories[row] for row in rows])
+            states |= zip(rows, self.agent.see(observed.between(length)), strict=True)
+        return torch.stack([states[row] for row in range(len(histories))])
+
+    def observe(self, now: Latent, histories: Sequence[tuple[Past, ...]]) -> States:
+        """The states of histories that are equally long, and of the frame after each."""
+        unused = now.z.new_zeros(self.spec.action_size)
+        frames = zip(histories, now.code, now.z, strict=True)
+        windows = [(*history, Past(code[0], z[0], unused)) for history, code, z in frames]
+        code, z, actions = (
+            torch.stack([torch.stack([getattr(step, name) for step in w]) for w in windows])
+            for name in ("code", "z", "action")
+        )
+        return self.model.dynamics.observe(Latent(code, z), actions[:, :-1])
+
+
+@dataclass
+class AgentFutures(Futures):
+    """They follow the last of one row's observed states, and the critic scores them."""
+
+    agent: Agent
+    dynamics: Dynamics
+    observed: States
+    condition: Tensor  # (1, condition)
+    noise: Noise
+
+    def of_policy(self, count: int, steps: int) -> Rollout:
+        agent, projected = self.agent, self.agent.project(self.condition)
+
+        def choose(state: States, _: int) -> Choice:
+            chunks = agent.head.sample(agent.features(agent.see(state), projected)[0], self.noise)
+            return Choice(agent.round_switches(chunks[:, 0].clamp(-1, 1)))
+
+        act = chunk_by_chunk(choose)
+        return rollout(self.dynamics, self.observed, self._last, act, steps, self.noise, count)
+
+    def of_actions(self, actions: Tensor) -> Rollout:
+        return replay(self.dynamics, self.observed, self._last, actions, self.noise, len(actions))
+
+    def score(self, rollout: Rollout) -> Tensor:
+        states = self.agent.see(rollout.states.between(1))
+        return self.agent.critic.value(states, self.condition).mean(1)
+
+    @property
+    def _last(self) -> int:
+        return self.observed.z.shape[1] - 1
+
+
+def policy_of(agent: Agent, setup: AgentSetup, config: ActorCriticConfig) -> ActorPolicy:
+    settings = config.inference
+    planner: Planner | None = registry.build(settings.planner) if settings.planner else None
+    remembers = agent.needs_history or planner is not None
+    observer = WindowObserver(agent, setup, config.context * remembers)
+
+    def plan(now: Latent, carry: Carry, count: int) -> Tensor:
+        assert planner and carry.condition is not None
+        seed = int(carry.noise.uniform((1,)) * 2**31)
+        noise, observed = Noise(seed, now.z.device), observer.observe(now, [carry.history])
+        futures = AgentFutures(agent, setup.world_model.dynamics, observed, carry.condition, noise)
+        return agent.round_switches(planner.plan(futures, count, noise).clamp(-1, 1))
+
+    return ActorPolicy(
+        agent,
+        observer,
+        setup.language,
+        settings,
+        keeps_history=settings.keep_history,
+        draws_switches=settings.draw_binary_actions,
+        plan=plan if planner else None,
+    )
+
+
+def in_dreams(agent: Agent, policy: ActorPolicy, sentences: Sequence[str], noise: Noise) -> Act:
+    """The policy, following one sentence in each row of an imagined rollout."""
+    goals = agent.language_goal(policy.language.embed(sentences).to(policy.device))
+    plans: dict[int, Tensor] = {}  # by the step at which each was drawn
+
+    def choose(state: States, step: int) -> Choice:
+        seen = agent.see(state)
+        if not plans or step - max(plans) >= policy.settings.replan_every:
+            plans[step] = agent.project(agent.proposed(agent.codes(seen)[:, 0], goals, noise))
+        return Choice(policy.choose(agent.features(seen, plans[max(plans)])[0], {}, noise))
+
+    return chunk_by_chunk(choose)
