@@ -196,8 +196,8 @@ FAULTS = [
     (
         sequence_model,
         "gpt",
-        f"{GPT}.imagine",
-        lambda s, *_: States(s.h.detach(), s.z.detach()),
+        f"{GPT}.step",
+        lambda out, *_: (States(out[0].h.detach(), out[0].z.detach()), out[1]),
         "reach the actions",
     ),
     (sequence_model, "iris", "gaia.model.GAIA.generate", lambda ids, *_: ids.flip(2), "untouched"),

@@ -103,9 +103,11 @@ def test_the_diagnosis_of_an_actor_that_stands_still(tmp_path, monkeypatch):
     data = toys.write_play(tmp_path / "play")
     learner, sampler = toys.learner_and_sampler("agent", small(), data, tmp_path / "cache")
     stage, (batch,) = learner.algorithm, learner.draw(sampler, 0)
-    batch["action"][..., 3] = 1
+    batch["action"][..., 3] = batch["chunks"][..., 3] = 1
     still = torch.tensor([0, 0, 0, 1.0])
-    monkeypatch.setattr(stage.model, "act", lambda seen, *_: still.expand(*seen.shape[:2], 4))
+    monkeypatch.setattr(
+        stage.model.head, "sample", lambda x, *_, **__: still.expand(*x.shape[:2], 1, 4)
+    )
     found = stage.diagnose(batch, Step(0, Noise(0), WHOLE, {}))
     assert found["reward"] == found["reward_of_standing_still"] != found["reward_of_expert_actions"]
     assert_close(found["action_error"], (batch["action"][:, -3:] - still).abs().mean())

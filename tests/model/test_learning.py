@@ -73,7 +73,12 @@ def distances_left(agent):
     return (z.flatten(1) - torch.tensor([GOALS[text] for text in texts])).norm(dim=-1)
 
 
-SCORE_FUNCTION = "return_weight=0", "objectives.score-function.weight=1", "head.log_std=[-1, -1]"
+SCORE_FUNCTION = (
+    "return_weight=0",
+    "objectives.score-function.weight=1",
+    "head.log_std=[-1, -1]",
+    "discount=0",
+)
 
 
 @pytest.mark.parametrize(
@@ -84,7 +89,8 @@ def test_the_actor_critic_reaches_the_goal_from_perturbed_starts(seed, more, lef
     changes += "actor_learning_rate=3e-3", "critic_learning_rate=3e-3", "target_interval=20"
     recipe = toys.tiny(*(f"agent.{change}" for change in changes + more), f"agent.seed={seed}")
     config, shape = recipe.agent, StateSpec(h=4, z=2, differentiable=True)
-    assert (config.cloning_weight, config.discount, recipe.reward.compares) == (0, 0.995, "both")
+    assert (config.cloning_weight, recipe.reward.compares) == (0, "both")
+    assert more or config.discount == 0.995
     parts = SimpleNamespace(state=lambda _: shape, language=recipe.language, reward=recipe.reward)
     world = SimpleNamespace(tokenizer=Plane(), dynamics=Plane())
     torch.manual_seed(seed)
