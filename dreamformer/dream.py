@@ -9,12 +9,12 @@ from pathlib import Path
 from dreamformer.data.scaling import Normalised
 from dreamformer.data.selection import DataChoice, choose_data
 from dreamformer.dreaming.clips import anywhere, at_labels
+from dreamformer.dreaming.curves import ErrorCurves
 from dreamformer.dreaming.dreamer import Dreamer
 from dreamformer.dreaming.futures import futures_of
 from dreamformer.dreaming.pictures import Clip, filmstrip, movie
 from dreamformer.dreaming.prediction import interpolate
 from dreamformer.dreaming.settings import DreamSettings
-from dreamformer.dreaming.tally import Tally
 from dreamformer.interfaces.data_source import DataSource, Frames
 from dreamformer.recipes import override
 from dreamformer.run import DECODER, NOUNS, Run
@@ -56,14 +56,17 @@ def dream(
 
     source = Normalised(source, dreamer.model.scaling)
     shown: list[Clip] = []
-    tallies = {c: Tally(c, first, settings.region) for c in run.recipe.tokenizer.views(record.spec)}
-    for truth, futures in futures_of(dreamer, settings, source, clips, context, first + horizon):
-        for tally in tallies.values():
-            tally.add(truth, futures)
+    curves = {
+        c: ErrorCurves(c, first, settings.region) for c in run.recipe.tokenizer.views(record.spec)
+    }
+    fields, length = run.recipe.tokenizer.fields(record.spec), first + horizon
+    for truth, futures in futures_of(dreamer, settings, source, fields, clips, context, length):
+        for errors in curves.values():
+            errors.add(truth, futures)
         for row in range(min(len(truth[ACTION]), settings.clips - len(shown))):
             titles = settings.texts or [clips.labels[len(shown)].text if clips.labels else "model"]
             rows = [("truth", truth), *((title, futures[i]) for i, title in enumerate(titles))]
-            shown.append([(title, {c: views[c][row] for c in tallies}) for title, views in rows])
+            shown.append([(title, {c: views[c][row] for c in curves}) for title, views in rows])
 
     name = f"step{dreamer.step}-{record.fingerprint[:6]}-{context}+{horizon}x{len(shown)}"
     picture = run.dreams / f"{name}-seed{settings.seed}{_mark(settings)}.png"
@@ -73,8 +76,8 @@ def dream(
         video=str(picture.with_suffix(".mp4")),
         held_out=clips.held_out,
         clips=len(clips.starts),
-        psnr={camera: tally.summary() for camera, tally in tallies.items()},
-        ahead={camera: tally.ahead() for camera, tally in tallies.items()},
+        psnr={camera: errors.summary() for camera, errors in curves.items()},
+        ahead={camera: errors.ahead() for camera, errors in curves.items()},
     )
 
 

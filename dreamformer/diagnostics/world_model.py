@@ -11,21 +11,19 @@ from torch import Tensor
 
 from dreamformer import registry
 from dreamformer.data.layout import frames_at_once
-from dreamformer.data.scaling import Normalised, normalise
+from dreamformer.data.scaling import normalise
 from dreamformer.data.windows import Integers, Spans, read_windows
 from dreamformer.diagnostics.probes import Sample, Samples, latent_use, probe
-from dreamformer.dreaming.errors import psnr
-from dreamformer.dreaming.prediction import predict_normalised
+from dreamformer.dreaming.fidelity import fidelity
 from dreamformer.interfaces.data_source import DataSource, Frames
 from dreamformer.interfaces.world_model import WorldModel
 from dreamformer.nn.noise import Noise
 from dreamformer_schemas.base import UserError
-from dreamformer_schemas.data import ACTION, DataIndex, Subset
-from dreamformer_schemas.diagnosis import ViewFidelity, WorldModelDiagnosis
+from dreamformer_schemas.data import DataIndex, Subset
+from dreamformer_schemas.diagnosis import WorldModelDiagnosis
 from dreamformer_schemas.parts import Quantities
 from dreamformer_schemas.recipe import Recipe
 
-CONTEXT, HORIZON = 8, 16
 FRAMES_PER_CLIP = 128  # of those that the user allows; a clip is decoded four times
 
 
@@ -35,57 +33,13 @@ def diagnose_world_model(
 ) -> WorldModelDiagnosis:
     spec, rng = data.index.spec, np.random.default_rng(0)
     fields, latent = recipe.tokenizer.fields(spec), recipe.tokenizer.latent(spec)
-    episodes = Spans.of_episodes(data.index, subset)
-    longest = int((episodes.stops - episodes.starts).max())
-    context = min(CONTEXT, recipe.wm.sequence_length - 1, longest - 1)
-    horizon = min(HORIZON, longest - context)
-    _, starts = episodes.draw(rng, max(2, frames // FRAMES_PER_CLIP), context + horizon)
-    clips = read_windows(
-        Normalised(data, model.scaling), starts, context + horizon, [*fields, ACTION]
-    )
     fitted = _samples(model, data, fields, "training", frames, rng)
     scored = _samples(model, data, fields, subset, frames // 4, rng)
     return WorldModelDiagnosis(
-        context=context,
-        horizon=horizon,
-        views=_fidelity(model, clips, context, recipe.wm.sequence_length),
+        **dict(fidelity(model, recipe, data, subset, frames // FRAMES_PER_CLIP)),
         latent=latent_use(fitted, latent),
         probes=probe(fitted, scored, latent, partial(_quantities, data.index)),
     )
-
-
-def _fidelity(
-    model: WorldModel[Any], clips: Frames, context: int, trained: int
-) -> dict[str, ViewFidelity]:
-    others = clips[ACTION].copy()
-    others[:, context - 1 :] = np.roll(others[:, context - 1 :], 1, axis=0)
-    guesses: dict[str, list[Frames]] = {"reconstruction": [], "dream": [], "other_actions": []}
-    for row in range(len(others)):
-        clip = {name: values[[row]] for name, values in clips.items()}
-        guesses["reconstruction"].append(_reconstruct(model, clip, trained, row))
-        guesses["dream"].append(predict_normalised(model, clip, context, row))
-        guesses["other_actions"].append(
-            predict_normalised(model, clip | {ACTION: others[[row]]}, context, row)
-        )
-
-    def of(camera: str) -> ViewFidelity:
-        truth = clips[camera][:, context:]
-        scores = {
-            name: psnr(np.concatenate([clip[camera][:, context:] for clip in each]), truth)
-            for name, each in guesses.items()
-        }
-        return ViewFidelity(**scores, last_frame=psnr(clips[camera][:, [context - 1]], truth))
-
-    return {camera: of(camera) for camera in guesses["dream"][0]}
-
-
-def _reconstruct(model: WorldModel[Any], clip: Frames, trained: int, seed: int) -> Frames:
-    """In pieces of the length that the model trained on, since a posterior may need history."""
-    pieces = []
-    for start in range(0, clip[ACTION].shape[1], trained):
-        piece = {name: values[:, start : start + trained] for name, values in clip.items()}
-        pieces.append(predict_normalised(model, piece, piece[ACTION].shape[1], seed))
-    return {name: np.concatenate([piece[name] for piece in pieces], axis=1) for name in pieces[0]}
 
 
 def _samples(

@@ -1,18 +1,8 @@
 """What `diagnose` prints."""
 
 from dreamformer_schemas.base import Schema
+from dreamformer_schemas.dream import Fidelity
 from dreamformer_schemas.results import TaskCount
-
-
-class ViewFidelity(Schema):
-    """PSNR in dB, over the frames that follow a clip's context."""
-
-    reconstruction: float
-    dream: float
-    other_actions: float
-    """Of a dream under another clip's actions. If it is as good, the model ignores actions."""
-    last_frame: float
-    """Of repeating the last frame of the context."""
 
 
 class LatentUse(Schema):
@@ -33,10 +23,7 @@ class ProbeError(Schema):
     """Of always guessing the median."""
 
 
-class WorldModelDiagnosis(Schema):
-    context: int
-    horizon: int
-    views: dict[str, ViewFidelity]
+class WorldModelDiagnosis(Fidelity):
     latent: LatentUse
     probes: dict[str, ProbeError]
 

@@ -38,3 +38,21 @@ class DreamResult(Schema):
     psnr: dict[str, DreamError]
     ahead: dict[str, ErrorsAhead]
     """For each camera."""
+
+
+class ViewFidelity(Schema):
+    """PSNR in dB, over the frames that follow a clip's context."""
+
+    reconstruction: float
+    dream: float
+    other_actions: float
+    """Of a dream under another clip's actions. If it is as good, the model ignores actions."""
+    last_frame: float
+    """Of repeating the last frame of the context."""
+
+
+class Fidelity(Schema):
+    context: int
+    horizon: int
+    views: dict[str, ViewFidelity]
+    """For each camera; none if the tokenizer has no decoder."""

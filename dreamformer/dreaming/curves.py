@@ -10,8 +10,8 @@ from dreamformer_schemas.dream import DreamError, ErrorsAhead
 LAST_FRAME = "last frame"
 
 
-class Tally:
-    def __init__(self, camera: str, first: int, region: tuple[slice, ...]) -> None:
+class ErrorCurves:
+    def __init__(self, camera: str, first: int, region: tuple[slice, ...] = ()) -> None:
         """It scores that region of the frames from `first` on."""
         self.camera, self.first, self.region = camera, first, region
         self.parts: dict[int | str, list[Errors]] = defaultdict(list)
@@ -24,9 +24,12 @@ class Tally:
             guess = views[self.camera][self.region][:, self.first :]
             self.parts[key].append(Errors.of(guess, after, last))
 
+    def psnr(self, future: int | str) -> float:
+        """Over all the predicted frames."""
+        return float(decibels(Errors.joined(self.parts[future]).overall.mean()))
+
     def summary(self) -> DreamError:
-        own, last = (Errors.joined(self.parts[key]).overall.mean() for key in (0, LAST_FRAME))
-        return DreamError(dream=float(decibels(own)), last_frame=float(decibels(last)))
+        return DreamError(dream=self.psnr(0), last_frame=self.psnr(LAST_FRAME))
 
     def ahead(self) -> ErrorsAhead:
         errors = {key: Errors.joined(parts) for key, parts in self.parts.items()}
