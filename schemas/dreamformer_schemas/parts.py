@@ -90,7 +90,7 @@ class PartConfig(Schema):
 class TokenizerConfig(PartConfig):
     kind = "tokenizer"
     decodes: ClassVar[bool] = True
-    """Whether it can paint its latents. Without that there is no `dream`, but agents still train."""
+    """Whether it can paint its latents. If not, there is no `dream`, but agents still train."""
 
     def fields(self, data: DataSpec) -> tuple[str, ...]:
         """What it encodes of a frame."""

@@ -1,10 +1,12 @@
-"""The verdict for a run with no simulator: the policy and the world model on held-out recordings."""
+"""The verdict for a run with no simulator: its policy and world model on held-out recordings."""
 
 import hashlib
 import json
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import numpy as np
 
 from dreamformer.data.selection import DataChoice, choose_data
 from dreamformer.dreaming.fidelity import fidelity
@@ -51,7 +53,13 @@ def evaluate_offline(
     traces = trace_labels(policy, source, labels, manifest.scaling, seed)
     frames, names = sum(int(each.scored.sum()) for each in traces), record.spec.action_names
     own, last, constant = (
-        dict(zip(names, sum(each.errors(guess) for each in traces) / max(1, frames), strict=True))
+        dict(
+            zip(
+                names,
+                np.sum([each.errors(guess) for each in traces], 0) / max(1, frames),
+                strict=True,
+            )
+        )
         for guess in ("policy", "last", "constant")
     )
     relative, interval = verdict.relative_error(traces)

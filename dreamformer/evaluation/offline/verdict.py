@@ -12,15 +12,15 @@ from dreamformer_schemas.results import Interval
 RESAMPLES, FEWEST_EPISODES = 2000, 5
 CLEAR_LEAD = 0.1  # dB
 LIMITS = (
-    "This is not a success rate. The policy saw only recorded frames, so nothing here shows whether "
-    "it recovers from its own mistakes, or finishes the task.",
+    "This is not a success rate. The policy saw only recorded frames, so nothing here shows "
+    "whether it recovers from its own mistakes, or finishes the task.",
     "Where a task can be done in several ways, a good policy may differ from the recording.",
     "It holds only for cameras, lighting and objects like those in the recordings.",
 )
 
 
 def relative_error(traces: Sequence[Trace]) -> tuple[float | None, Interval | None]:
-    """The policy's error as a share of a constant guess's. Each dimension that varies counts alike."""
+    """The policy's error over a constant guess's. Each dimension that varies counts alike."""
     episodes = np.unique([trace.episode for trace in traces], return_inverse=True)[1]
     members = np.eye(episodes.max() + 1)[episodes].T
     policy, constant = (
