@@ -61,6 +61,11 @@ class LatentCache(DataSource):
         others = [name for name in fields if name not in cached]
         return cached | (self.source.read(start, stop, others) if others else {})
 
+    def take(self, frames: NDArray[np.int64], field: str) -> NDArray[Any]:
+        if field in (CODE, ACTION):
+            return np.asarray(self._rows[field][frames])
+        return self.source.take(frames, field)
+
     def layout(self) -> dict[str, Field]:
         return self.source.layout() | {CODE: Field(self.dtype[CODE].base, self.dtype[CODE].shape)}
 

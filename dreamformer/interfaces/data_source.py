@@ -70,6 +70,11 @@ class DataSource(ABC):
         for first in range(start, stop, step):
             yield self.read(first, min(first + step, stop), fields)
 
+    def take(self, frames: NDArray[np.int64], field: str) -> NDArray[Any]:
+        """One field of these frames, in their shape. Worth overriding where that is one index."""
+        rows = [self.read(frame, frame + 1, [field])[field] for frame in frames.flatten().tolist()]
+        return np.concatenate(rows).reshape(*frames.shape, *rows[0].shape[1:])
+
     @abstractmethod
     def fingerprint(self) -> str:
         """A hash of the content, the same wherever a copy lies."""

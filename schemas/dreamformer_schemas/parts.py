@@ -162,6 +162,15 @@ class RewardConfig(PartConfig):
     kind = "reward"
 
 
+class GoalRewardConfig(RewardConfig):
+    """The base of rewards that are learnt, and that take a sentence in place of the expert."""
+
+    steps: PositiveInt = 3000
+    """The updates that fit it, for `diagnose` and `eval --in-dreams`; fewer with few labels."""
+    batch_size: Width = 256
+    learning_rate: float = Field(2e-3, gt=0)
+
+
 class LanguageConfig(PartConfig):
     kind = "language"
 

@@ -1,0 +1,1 @@
+"""The judge: a learnt reward that says whether a sentence has been carried out."""
