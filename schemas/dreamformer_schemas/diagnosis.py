@@ -28,6 +28,22 @@ class WorldModelDiagnosis(Fidelity):
     probes: dict[str, ProbeError]
 
 
+class ReplayRates(Schema):
+    """The shares of held-out labels whose task the judge saw done."""
+
+    labels: int
+    recorded: float
+    """In the recorded frames. This is as high as the judge lets the next go."""
+    dreamt: float
+    """In the dream that follows the label's first frame, under its own actions."""
+    shuffled: float
+    """Under the actions of another task's label. A model in which actions matter keeps this low."""
+
+
+class ReplaySuccess(ReplayRates):
+    tasks: dict[str, ReplayRates]
+
+
 class SnapshotScore(Schema):
     step: int
     avg_seq_len: float

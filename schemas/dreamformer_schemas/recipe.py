@@ -50,6 +50,8 @@ class EvalSettings(Schema):
     Push-T, keeps that unless the `eval` command itself sets this."""
     episodes: PositiveInt | None = None
     """How many to run, in a benchmark of episodes such as Push-T; by default its own number."""
+    judge: dict[str, JsonValue] = {"name": "judge"}
+    """The reward, with its settings, that decides success in `diagnose` and `eval --in-dreams`."""
     videos: NonNegativeInt = 3
     """How many successes, and how many failures, to film."""
     seed: int = Field(0, ge=0, lt=2**63)

@@ -1,3 +1,5 @@
+from math import sqrt
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
@@ -58,4 +60,4 @@ class Judge(GoalReward):
         return torch.unflatten(self.change(hidden), -1, (2, MATCH))
 
     def _logits(self, changes: Tensor, sentences: Tensor) -> Tensor:
-        return (changes * sentences.float().unsqueeze(2)).sum(-1) / MATCH**0.5
+        return (changes * sentences.float().unsqueeze(2)).sum(-1) / sqrt(MATCH)
