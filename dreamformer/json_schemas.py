@@ -21,6 +21,8 @@ from dreamformer_schemas import (
     diagnosis,
     doctor,
     dream,
+    dream_score,
+    offline,
     results,
     run,
     store,
@@ -33,6 +35,8 @@ Json = dict[str, Any]
 DIALECT = {"$schema": GenerateJsonSchema.schema_dialect}
 RESULTS: dict[str, type[BaseModel]] = {
     "eval": results.EvalResult,
+    "eval-offline": offline.OfflineResult,
+    "eval-in-dreams": dream_score.DreamScore,
     "rollout": results.RolloutResult,
     "report": comparison.Comparison,
     "train": run.StageSummary,

@@ -151,7 +151,6 @@ def test_an_unfinished_evaluation_is_reported(saved):
     assert "1 of 2 chains" in write_report(path).read_text(encoding="utf-8")
 
 
-@pytest.mark.xfail(reason="chains that another version ran are run again", strict=False)
 def test_an_unfinished_evaluation_resumes_without_its_finished_chain(saved):
     path = saved("scenery")
     # The finished chain is given a success, which running it again would lose.

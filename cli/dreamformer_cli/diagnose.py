@@ -9,7 +9,13 @@ from rich.table import Table
 
 from dreamformer_cli import options
 from dreamformer_cli.output import show, table
-from dreamformer_schemas.diagnosis import Diagnosis, SnapshotScore, WorldModelDiagnosis
+from dreamformer_schemas.diagnosis import (
+    Diagnosis,
+    ReplaySuccess,
+    SnapshotScore,
+    WorldModelDiagnosis,
+)
+from dreamformer_schemas.dream import Fidelity
 
 app = typer.Typer()
 
@@ -21,6 +27,9 @@ def diagnose(
     frames: Annotated[
         int, typer.Option(min=16, max=65_536, help="About how many frames each figure rests on.")
     ] = 4096,
+    labels: Annotated[
+        int, typer.Option(min=0, help="The most held-out labels to replay in the world model.")
+    ] = 500,
     chains: Annotated[
         int, typer.Option(min=0, help="Also score each of the agent's snapshots on so many chains.")
     ] = 0,
@@ -32,42 +41,59 @@ def diagnose(
     """Show what the world model and the agent have learnt, and what they have not."""
     from dreamformer.data.selection import DataChoice
     from dreamformer.diagnostics import diagnose as diagnostics
+    from dreamformer.evaluation.report import write_report
 
     result = diagnostics.diagnose(
         run,
         DataChoice(data or ()),
         frames=frames,
+        labels=labels,
         chains=chains,
         first_chain=first_chain,
         device=device,
         workers=workers,
     )
     show(result, as_json, *_describe(result))
+    write_report(run)
 
 
 def _describe(result: Diagnosis) -> Iterator[RenderableType]:
-    if not result.held_out:
-        yield "The data has too little for validation, so training frames stand in."
     if result.world_model:
         yield from _describe_world_model(result.world_model)
+    if result.replay_success:
+        yield _replays(result.replay_success)
     if result.agent:
         yield _figures("The agent", result.agent)
     if result.snapshots:
         yield _successes(result.snapshots)
+    yield from result.advice
 
 
 def _describe_world_model(model: WorldModelDiagnosis) -> Iterator[RenderableType]:
-    title = f"PSNR of {model.horizon} frames after {model.context}, dB"
-    views = table(title, "Camera", "Reconstructed", "Dreamt", "With other actions", "Last frame")
-    for camera, scores in model.views.items():
-        views.add_row(camera, *(f"{score:.1f}" for _, score in scores))
-    yield views
+    yield from fidelity_table(model)
     yield _figures("The latent", model.latent.model_dump(exclude_none=True))
     if model.probes:
         probes = table("Median error in the data's units", "", "Linear probe", "Constant guess")
         for name, error in model.probes.items():
             probes.add_row(name, f"{error.probe:.4f}", f"{error.constant:.4f}")
         yield probes
+
+
+def fidelity_table(found: Fidelity) -> Iterator[Table]:
+    title = f"PSNR of {found.horizon} frames after {found.context}, dB"
+    views = table(title, "Camera", "Reconstructed", "Dreamt", "With other actions", "Last frame")
+    for camera, scores in found.views.items():
+        views.add_row(camera, *(f"{score:.1f}" for _, score in scores))
+    if found.views:
+        yield views
+
+
+def _replays(found: ReplaySuccess) -> Table:
+    rows = table("Replay success, by the judge", "", "Labels", "Recorded", "Dreamt", "Shuffled")
+    for name, each in [*found.tasks.items(), ("All", found)]:
+        rates = (f"{rate:.0%}" for rate in (each.recorded, each.dreamt, each.shuffled))
+        rows.add_row(name, str(each.labels), *rates)
+    return rows
 
 
 def _figures(title: str, figures: dict[str, float]) -> Table:
@@ -79,7 +105,9 @@ def _figures(title: str, figures: dict[str, float]) -> Table:
 
 def _successes(snapshots: Sequence[SnapshotScore]) -> Table:
     rows = table("Successes, by the agent's step", "", *(f"{each.step:,}" for each in snapshots))
-    rows.add_row("average length", *(f"{each.avg_seq_len:.2f}" for each in snapshots))
+    figures = [each.metrics or {"average length": each.avg_seq_len or 0} for each in snapshots]
+    for name in figures[0]:
+        rows.add_row(name, *(f"{each[name]:.2f}" for each in figures))
     for task in sorted({task for each in snapshots for task in each.task_info}):
         counts = (each.task_info.get(task) for each in snapshots)
         rows.add_row(task, *(f"{n.success}/{n.total}" if n else "" for n in counts))

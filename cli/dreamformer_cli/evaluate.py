@@ -1,15 +1,20 @@
 """`eval`."""
 
+import re
 from collections.abc import Iterator
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 from rich import box
 from rich.console import RenderableType
 from rich.table import Table
 
+from dreamformer.run import Run
 from dreamformer_cli import options
 from dreamformer_cli.output import show
+from dreamformer_cli.verdicts import describe_dreams, describe_offline
+from dreamformer_schemas.base import UserError
 from dreamformer_schemas.results import EvalResult
 
 app = typer.Typer()
@@ -18,6 +23,21 @@ app = typer.Typer()
 @app.command("eval")
 def eval_command(
     run: options.RunOption = options.DEFAULT_RUN,
+    offline: Annotated[
+        bool,
+        typer.Option(
+            "--offline",
+            help="Compare its actions with held-out recordings. The default with no simulator.",
+        ),
+    ] = False,
+    in_dreams: Annotated[
+        bool,
+        typer.Option("--in-dreams", help="Let it act in its world model, before a learnt judge."),
+    ] = False,
+    data: Annotated[
+        list[Path] | None,
+        typer.Option(help="With either of those: a copy of the run's data. Repeatable."),
+    ] = None,
     split: options.SplitOption = None,
     sim: options.SimOption = None,
     sim_root: options.SimRootOption = None,
@@ -72,6 +92,31 @@ def eval_command(
     as_json: options.JsonOption = False,
 ) -> None:
     """Score a policy on a benchmark's episodes. Running it again resumes it."""
+    from dreamformer.data.selection import DataChoice
+    from dreamformer.evaluation.environment import simulator_of
+
+    of_simulators = {
+        "--sim": sim or any(re.match(r"\s*(eval\.)?sim\b", each) for each in overrides or ()),
+        "--sim-root": sim_root,
+        "--renderer": renderer,
+        "--split": split,
+        "--policy": policy or policy_id,
+        "--episodes": chains and not in_dreams,
+        "--first-episode": first_chain,
+        "--shard": shard,
+    }
+    given = [name for name, value in of_simulators.items() if value]
+    if offline and in_dreams:
+        raise UserError("--offline and --in-dreams are two evaluations. Give one of them.")
+    if (offline or in_dreams) and given:
+        raise UserError(f"{given[0]} is for an evaluation in a simulator. Leave it out.")
+    if offline or in_dreams or not (given or simulator_of(Run.open(run))):
+        choices: dict[str, Any] = {"checkpoint": checkpoint, "seed": seed, "device": device}
+        choices |= {"overrides": overrides or (), "data": DataChoice(data or ())}
+        _without_simulator(run, in_dreams, chains, choices, as_json)
+        return
+    if data:
+        raise UserError("--data is for --offline and --in-dreams. Leave it out.")
     from dreamformer.evaluation.evaluate import evaluate
     from dreamformer.evaluation.folder import Folder
     from dreamformer.evaluation.protocol import Shard
@@ -101,6 +146,22 @@ def eval_command(
         from dreamformer.evaluation.report import write_report
 
         write_report(run)
+
+
+def _without_simulator(
+    run: Path, in_dreams: bool, episodes: int | None, choices: dict[str, Any], as_json: bool
+) -> None:
+    from dreamformer.evaluation.in_dreams import evaluate_in_dreams
+    from dreamformer.evaluation.offline import evaluate_offline
+    from dreamformer.evaluation.report import write_report
+
+    if in_dreams:
+        score = evaluate_in_dreams(run, episodes=episodes, **choices)
+        show(score, as_json, *describe_dreams(score))
+    else:
+        verdict = evaluate_offline(run, **choices)
+        show(verdict, as_json, *describe_offline(verdict, run))
+    write_report(run)
 
 
 def describe(result: EvalResult) -> list[RenderableType]:

@@ -6,6 +6,8 @@ from dreamformer.run import REPORT
 from dreamformer_cli import options
 from dreamformer_cli.evaluate import describe
 from dreamformer_cli.output import show
+from dreamformer_cli.verdicts import describe_offline
+from dreamformer_schemas.offline import OfflineResult
 
 app = typer.Typer()
 
@@ -37,4 +39,5 @@ def quickstart(
         device=device,
         workers=workers,
     )
-    show(result, as_json, *describe(result), f"Videos, dreams and curves: {run / REPORT}")
+    lines = describe_offline(result, run) if isinstance(result, OfflineResult) else describe(result)
+    show(result, as_json, *lines, f"Videos, dreams and curves: {run / REPORT}")

@@ -75,6 +75,11 @@ def score_snapshots(
             workers=workers,
         )
         scores.append(
-            SnapshotScore(step=step, avg_seq_len=result.avg_seq_len, task_info=result.task_info)
+            SnapshotScore(
+                step=step,
+                avg_seq_len=result.avg_seq_len,
+                metrics=result.metrics,
+                task_info=result.task_info,
+            )
         )
     return tuple(scores)

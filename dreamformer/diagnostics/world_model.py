@@ -38,7 +38,7 @@ def diagnose_world_model(
     return WorldModelDiagnosis(
         **dict(fidelity(model, recipe, data, subset, frames // FRAMES_PER_CLIP)),
         latent=latent_use(fitted, latent),
-        probes=probe(fitted, scored, latent, partial(_quantities, data.index)),
+        probes=probe(fitted, scored, latent, partial(_quantities, data.index, recipe)),
     )
 
 
@@ -69,11 +69,12 @@ def _encode(model: WorldModel[Any], frames: Frames) -> Tensor:
     return code if code.is_floating_point() else model.tokenizer.sample(code, Noise(0, device)).z
 
 
-def _quantities(index: DataIndex, scene: str | None) -> Quantities:
+def _quantities(index: DataIndex, recipe: Recipe, scene: str | None) -> Quantities:
     """As the data's simulator names them; without one, each entry of each vector field."""
     vectors, named = index.spec.vectors, {}
     with suppress(UserError):
-        named = registry.configure("benchmark", index.origin.simulator or "").quantities(scene)
+        simulator = str(recipe.eval.sim.get("name") or index.origin.simulator)
+        named = registry.configure("benchmark", simulator).quantities(scene)
     named = {name: at for name, at in named.items() if max(at[1]) < vectors.get(at[0], 0)}
     entries = ((field, i) for field, width in vectors.items() for i in range(width))
     return named or {f"{field}[{i}]": (field, (i,)) for field, i in entries}

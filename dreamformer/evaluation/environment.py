@@ -131,3 +131,10 @@ def _check_rate(name: str, benchmark: Benchmark, data: DataRecord) -> None:
             f"This run's data has {rate:g} steps a second, but the {name} simulator has "
             f"{benchmark.step_rate:g}. Train on data at that rate, or choose another with --sim."
         )
+
+
+def simulator_of(run: Run) -> str | None:
+    """The one that its recipe names, or else its data."""
+    stage = run.stage("agent") or run.stage("wm")
+    named = run.recipe.eval.sim.get("name")
+    return str(named) if named else stage.data.origin.simulator if stage else None

@@ -61,7 +61,7 @@ def registered(name: str, spec: DataSpec, stated_id: str | None = None) -> Polic
     """It may read anything, so only its own `fingerprint` or the user's word identifies it."""
     config = registry.configure("policy", name)
     policy = (make := partial(registry.build, config, spec))()
-    fingerprint = policy.fingerprint() if hasattr(policy, "fingerprint") else None
+    fingerprint = policy.fingerprint()
     made_up = secrets.token_hex(4) if fingerprint is None and not stated_id else None
     return PolicySource(
         name,
@@ -91,7 +91,7 @@ def trained(
 ) -> Iterator[PolicySource]:
     """The weights are opened once, so training may replace their file at any moment."""
     path = run.weights("agent", checkpoint)
-    agent = override(run.recipe, overrides).agent
+    agent = (recipe := override(run.recipe, overrides)).agent
     with path.open("rb") as file:
 
         def pin(copy: Path) -> MakePolicy:
@@ -117,7 +117,7 @@ def trained(
             changed_inference=frozenset(
                 agent.model_dump(exclude_defaults=True).get("inference", ())
             ),
-            hash=_hash(run.recipe.parts().values()),
+            hash=_hash(recipe.every_part()),
         )
 
 

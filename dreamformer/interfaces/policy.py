@@ -40,6 +40,10 @@ class Policy(ABC, Generic[Carry]):
     @abstractmethod
     def act(self, observation: Observation, carry: Carry) -> tuple[Action, Carry]: ...
 
+    def fingerprint(self) -> str | None:
+        """Changes whenever its actions may. Without one, an earlier score of it is never reused."""
+        return None
+
     def act_batch(
         self, observations: Sequence[Observation], carries: Sequence[Carry]
     ) -> list[tuple[Action, Carry]]:

@@ -46,15 +46,26 @@ class ReplaySuccess(ReplayRates):
 
 class SnapshotScore(Schema):
     step: int
-    avg_seq_len: float
+    avg_seq_len: float | None
+    metrics: dict[str, float] = {}
+    """In its place, for a benchmark with metrics of its own."""
     task_info: dict[str, TaskCount]
 
 
 class Diagnosis(Schema):
+    """What `diagnose` prints, and keeps in the run as `diagnosis.json`."""
+
+    version: int = 1
+    steps: dict[str, int]
+    """Of the weights of each stage."""
     held_out: bool
     """False if the data has no validation part, so that training frames stood in."""
     world_model: WorldModelDiagnosis | None
     """None for a model-free agent."""
+    replay_success: ReplaySuccess | None
+    """None without a world model, or without labels."""
     agent: dict[str, float]
     """The algorithm's own figures; empty if no agent has been trained."""
     snapshots: tuple[SnapshotScore, ...]
+    advice: tuple[str, ...]
+    """What is wrong, and what to try."""

@@ -1,5 +1,7 @@
 """A recipe names a plugin and its settings for each part."""
 
+from collections.abc import Iterator
+
 from pydantic import Field, JsonValue, NonNegativeInt, PositiveInt, SerializeAsAny
 
 from dreamformer_schemas.base import Schema, UserError
@@ -52,6 +54,8 @@ class EvalSettings(Schema):
     """How many to run, in a benchmark of episodes such as Push-T; by default its own number."""
     judge: dict[str, JsonValue] = {"name": "judge"}
     """The reward, with its settings, that decides success in `diagnose` and `eval --in-dreams`."""
+    dream_steps: int | None = Field(None, ge=1, le=10_000)
+    """For `eval --in-dreams`: the actions allowed. By default, twice the usual label's frames."""
     videos: NonNegativeInt = 3
     """How many successes, and how many failures, to film."""
     seed: int = Field(0, ge=0, lt=2**63)
@@ -74,6 +78,10 @@ class Recipe(Schema):
 
     def parts(self) -> dict[str, PartConfig]:
         return {key: value for key, value in self if isinstance(value, PartConfig)}
+
+    def every_part(self) -> list[PartConfig]:
+        """Those that the sections' own settings nest, too."""
+        return list(_parts_in(self))
 
     def plain(self) -> "Recipe":
         """This recipe with every fast path off."""
@@ -118,3 +126,11 @@ class Recipe(Schema):
         self.agent.check_data(data)
         if not self.agent.model_free:
             self.agent.check(self.state(data), self.wm.sequence_length, self.sequence_model.name)
+
+
+def _parts_in(value: object) -> Iterator[PartConfig]:
+    if isinstance(value, PartConfig):
+        yield value
+    if isinstance(value, Schema | dict):
+        for inner in dict(value).values():
+            yield from _parts_in(inner)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from dreamformer.data.layout import episode_of
 from dreamformer.data.scaling import normalise, to_robot
+from dreamformer.dreaming.starts import spread_labels
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.interfaces.policy import Goal, Policy
 from dreamformer.runtime.progress import progress
@@ -39,12 +40,7 @@ class Trace:
 
 def held_out_labels(index: DataIndex) -> list[Label]:
     """All of them, or an even spread of about `MOST_FRAMES` frames."""
-    labels = [
-        label
-        for label in index.labels
-        if index.episodes[episode_of(index, label.start, label.stop)].subset == "validation"
-        and label.stop - label.start > 1
-    ]
+    labels = spread_labels(index, "validation", len(index.labels))
     frames = sum(label.stop - label.start for label in labels)
     return labels[:: max(1, -(-frames // MOST_FRAMES))]
 

@@ -15,6 +15,7 @@ from dreamformer.evaluation.report import cells
 from dreamformer.evaluation.report.charts import HEIGHT, WIDTH, charts
 from dreamformer.evaluation.report.comparison import compare
 from dreamformer.evaluation.report.entries import entries_of
+from dreamformer.evaluation.saved import dream_scores, last_diagnosis, offline_results
 from dreamformer.run import NOUNS, RECIPE, REPORT, Run
 from dreamformer.run.metrics import read_metrics
 from dreamformer.runtime.files import replacing
@@ -53,11 +54,17 @@ def report(
     page = _replaceable(Path(out or (paths[0] if paths == folders[:1] else REPORT)))
     comparison = Comparison(
         tables=compare(entries, names),
-        unscored=tuple(str(path) for path in folders if path not in scored),
+        unscored=tuple(
+            str(path) for path in folders if path not in scored and not _has_verdict(path)
+        ),
         page=str(page),
     )
     _write(page, comparison, {path: names[path] for path in folders}, list(names.values()))
     return comparison
+
+
+def _has_verdict(path: Path) -> bool:
+    return bool(offline_results(path) or dream_scores(path))
 
 
 def _names(paths: Sequence[Path]) -> dict[Path, str]:
@@ -112,7 +119,11 @@ def _about(path: Path, name: str) -> dict[str, Any]:
         "run": run,
         "recipe": run and (path / RECIPE).read_text(encoding="utf-8"),
         "stages": {noun: found for s, noun in NOUNS.items() if run and (found := run.stage(s))},
+        "path": path,
         "results": results_of(path),
+        "offline": offline_results(path),
+        "in_dreams": dream_scores(path),
+        "diagnosis": last_diagnosis(path),
         "dream": max(dreams, key=lambda picture: picture.stat().st_mtime, default=None),
     }
 
