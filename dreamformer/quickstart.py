@@ -28,12 +28,13 @@ def quickstart(
     path, recipe, data = Path(path), recipe or RecipeChoice(), data or DataChoice()
     # A language model that cannot be had is found out now, not after the first stage.
     chosen = choose_recipe(path, "wm", recipe, bool(data.paths)).recipe
-    chosen.check_rollouts()
+    chosen.check_stage("agent")
     for model in chosen.language.pretrained():
         locate(model)
-    if not chosen.agent.model_free:
+    if "wm" in chosen.stages:
         train("wm", path, recipe, data, device=device, workers=workers)
-        dream(path, device=device)
+        if chosen.tokenizer.decodes:
+            dream(path, device=device)
     train("agent", path, recipe, data, device=device, workers=workers)
     result: EvalResult | OfflineResult
     if simulator_of(Run.open(path)):

@@ -87,5 +87,7 @@ def test_bench_needs_no_simulator_and_no_network(tmp_path):
     results = succeeds("bench", "--recipe", "tiny", "--repeats", 1, *only, env=env)["benchmarks"]
     assert results.pop("desk_step")["setting"] == "not run: no simulator here"
     assert list(results) == ["agent_update", "data_read"]
-    for each in results.values():
-        assert each["speedup"] == each["baseline"]["seconds"] / each["ours"]["seconds"]
+    update = results["agent_update"]
+    # At least the actor's two layers, forward and backward, in each of 8 x 7 imagined states.
+    assert update["figures"]["gflop"] * 1e9 > 3 * 2 * (96 * 32 + 32 * 32) * 8 * 7
+    assert update["setting"].startswith("batch_size 8") and update["ours"] != update["baseline"]

@@ -12,9 +12,9 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from dreamformer import registry
-from dreamformer.bench.synthetic import RandomLanguage
 from dreamformer.bench.timing import compare, in_new_process, measure, median_seconds
 from dreamformer.data.latents import LatentCache
+from dreamformer.data.random_language import RandomLanguage
 from dreamformer.dreaming.rollout import rollout
 from dreamformer.interfaces.algorithm import AgentSetup, Algorithm
 from dreamformer.interfaces.data_source import DataSource

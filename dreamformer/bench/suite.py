@@ -17,7 +17,6 @@ from dreamformer_schemas.base import UserError
 from dreamformer_schemas.bench import BenchResult, Speedup
 from dreamformer_schemas.data import DataSpec
 from dreamformer_schemas.run import StageName
-from dreamformer_schemas.video import VideoModelConfig
 
 NAMES = (
     "imagination",
@@ -51,14 +50,14 @@ def bench(
     for name in set(only) - set(NAMES):
         raise UserError(f"There is no benchmark {name!r}. {suggest(name, NAMES)}")
     where, recipe = pick_device(device), load_recipe(recipe_name, overrides)
+    if "wm" not in recipe.stages:
+        raise UserError(f"bench times a world model, and {recipe_name} has none. Name another.")
+    if "agent" not in recipe.stages:
+        raise UserError(f"bench times an agent, and {recipe_name} has none. See `cost --measure`.")
     if where.type == "cpu":
         limits = {s: min(getattr(recipe, s).batch_size, most) for s, most in CPU_BATCHES.items()}
         smaller = [f"{stage}.batch_size={size}" for stage, size in limits.items()]
         recipe = load_recipe(recipe_name, [*smaller, *overrides])
-    if recipe.agent.model_free:
-        raise UserError(f"bench times a world model, and {recipe_name} has none. Name another.")
-    if isinstance(recipe.sequence_model, VideoModelConfig):
-        raise UserError(f"bench times an agent, and {recipe_name} has none. See `cost --measure`.")
     recipe.check_agent(spec)
     dtype = compute_dtype(recipe.agent.precision, where)
     ceiling = in_new_process(models.ceiling_gflops, where, dtype, repeats)

@@ -1,30 +1,15 @@
 """Stand-ins for data and language, so that the benchmarks need no simulator and no network."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from dreamformer.data.sources import open_data
 from dreamformer.data.writer import new_store
 from dreamformer.interfaces.data_source import DataSource, Frames, fields_of
-from dreamformer.interfaces.language_encoder import LanguageEncoder
 from dreamformer_schemas.data import DataSpec, Label, Origin
 
 TILE, GRAIN = 8, 2  # flat patches with a little noise: they deflate about as rendered frames do
-
-
-class RandomLanguage(LanguageEncoder):
-    def __init__(self, width: int) -> None:
-        self.width = width
-
-    def embed(self, sentences: Sequence[str]) -> Tensor:
-        return torch.randn(len(sentences), self.width)
-
-    def fingerprint(self) -> str:
-        return "random"
 
 
 def random_frames(spec: DataSpec, count: int) -> Frames:

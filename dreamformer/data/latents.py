@@ -4,6 +4,7 @@ import hashlib
 import logging
 import shutil
 from collections.abc import Sequence
+from copy import deepcopy
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 
 from dreamformer.interfaces.data_source import DataSource, Field, Frames
 from dreamformer.interfaces.tokenizer import Tokenizer
+from dreamformer.runtime.devices import autocast
 from dreamformer.runtime.files import replacing
 from dreamformer.runtime.processes import Processes
 from dreamformer.runtime.progress import progress
@@ -29,21 +31,71 @@ PIXELS_PER_PASS = 2**21
 log = logging.getLogger(__name__)
 
 
-class LatentCache(DataSource):
-    """`source` with one more field, `CODE`. It is kept under a hash of the data and the weights."""
+class Latents(DataSource):
+    """`source` with one more field, `CODE`, which is encoded as it is read."""
+
+    def __init__(self, source: DataSource, tokenizer: TokenizerConfig) -> None:
+        self.source, self.index = source, source.index
+        self.fields, latent = tokenizer.fields(self.index.spec), tokenizer.latent(self.index.spec)
+        kind, width = (np.int32, 1) if latent.vocabulary else (np.float16, latent.width)
+        code = (CODE, kind, (latent.tokens, width))
+        self.dtype = np.dtype([code, (ACTION, np.float32, (self.index.spec.action_size,))])
+
+    def fill(self, tokenizer: Tokenizer, processes: Processes) -> None:
+        """Called before any code is read, with a tokenizer that has finished learning."""
+        self.tokenizer, self.device = deepcopy(tokenizer).eval(), processes.device
+        kind = self.device.type
+        lowered = torch.is_autocast_enabled(kind)  # which a reader's thread does not inherit
+        self.precision = torch.get_autocast_dtype(kind) if lowered else torch.float32
+
+    def read(self, start: int, stop: int, fields: Sequence[str]) -> Frames:
+        frames = self.source.read(start, stop, [name for name in fields if name != CODE])
+        if CODE in fields:
+            with autocast(self.device, self.precision):
+                frames[CODE] = self._encode(self.tokenizer, start, stop, self.device)[CODE]
+        return frames
+
+    def layout(self) -> dict[str, Field]:
+        return self.source.layout() | {CODE: Field(self.dtype[CODE].base, self.dtype[CODE].shape)}
+
+    def fingerprint(self) -> str:
+        return self.source.fingerprint()
+
+    @torch.no_grad()
+    def _encode(
+        self, tokenizer: Tokenizer, start: int, stop: int, device: torch.device
+    ) -> NDArray[Any]:
+        cameras = self.index.spec.cameras
+        frames_per_pass = max(1, PIXELS_PER_PASS // sum(h * w for h, w in cameras.values()))
+        rows = np.empty(stop - start, self.dtype)
+        for first in range(start, stop, frames_per_pass):
+            last = min(first + frames_per_pass, stop)
+            frames = self.source.read(first, last, [*self.fields, ACTION])
+            views = {name: torch.tensor(frames[name], device=device)[None] for name in self.fields}
+            part = rows[first - start : last - start]
+            code = tokenizer.encode(views)[0]
+            part[CODE] = (code.half() if code.is_floating_point() else code).cpu().numpy()
+            if not (finite := np.isfinite(part[CODE]).all((1, 2))).all():
+                frame = first + int(finite.argmin())
+                raise UserError(
+                    f"The latent of {self.source.describe(frame, frame + 1)} is beyond what fp16 "
+                    "holds. Look for a spike in the readings there, and mend it or leave it out."
+                )
+            part[ACTION] = frames[ACTION]
+        return rows
+
+
+class LatentCache(Latents):
+    """Each frame is encoded once, and kept under a hash of the data and the weights."""
 
     def __init__(
         self, source: DataSource, tokenizer: TokenizerConfig, weights: str, folder: Path
     ) -> None:
-        self.source, self.index, self.folder = source, source.index, folder
-        self.fields, latent = tokenizer.fields(self.index.spec), tokenizer.latent(self.index.spec)
+        super().__init__(source, tokenizer)
         self.key = hashlib.sha256(
             f"{VERSION} {weights} {source.fingerprint()}".encode()
         ).hexdigest()
-        self.path = folder / f"{self.key}.npy"
-        kind, width = (np.int32, 1) if latent.vocabulary else (np.float16, latent.width)
-        code = (CODE, kind, (latent.tokens, width))
-        self.dtype = np.dtype([code, (ACTION, np.float32, (self.index.spec.action_size,))])
+        self.folder, self.path = folder, folder / f"{self.key}.npy"
 
     @cached_property
     def _rows(self) -> NDArray[Any]:
@@ -65,9 +117,6 @@ class LatentCache(DataSource):
         if field in (CODE, ACTION):
             return np.asarray(self._rows[field][frames])
         return self.source.take(frames, field)
-
-    def layout(self) -> dict[str, Field]:
-        return self.source.layout() | {CODE: Field(self.dtype[CODE].base, self.dtype[CODE].shape)}
 
     def fingerprint(self) -> str:
         return self.key
@@ -113,29 +162,6 @@ class LatentCache(DataSource):
             keep.mkdir(parents=True, exist_ok=True)
         return ready
 
-    @torch.no_grad()
-    def _encode(
-        self, tokenizer: Tokenizer, start: int, stop: int, device: torch.device
-    ) -> NDArray[Any]:
-        cameras = self.index.spec.cameras
-        frames_per_pass = max(1, PIXELS_PER_PASS // sum(h * w for h, w in cameras.values()))
-        rows = np.empty(stop - start, self.dtype)
-        for first in range(start, stop, frames_per_pass):
-            last = min(first + frames_per_pass, stop)
-            frames = self.source.read(first, last, [*self.fields, ACTION])
-            views = {name: torch.tensor(frames[name], device=device)[None] for name in self.fields}
-            part = rows[first - start : last - start]
-            code = tokenizer.encode(views)[0]
-            part[CODE] = (code.half() if code.is_floating_point() else code).cpu().numpy()
-            if not (finite := np.isfinite(part[CODE]).all((1, 2))).all():
-                frame = first + int(finite.argmin())
-                raise UserError(
-                    f"The latent of {self.source.describe(frame, frame + 1)} is beyond what fp16 "
-                    "holds. Look for a spike in the readings there, and mend it or leave it out."
-                )
-            part[ACTION] = frames[ACTION]
-        return rows
-
     def _join(self, starts: Sequence[int]) -> None:
         header = {"descr": self.dtype.descr, "fortran_order": False, "shape": (self.index.frames,)}
         with replacing(self.path) as scratch, scratch.open("wb") as file:
@@ -143,3 +169,7 @@ class LatentCache(DataSource):
             for start in starts:
                 file.write(np.load(self._piece(start)).tobytes())
         shutil.rmtree(self.folder / self.key)
+
+
+def latents_of(source: DataSource, config: TokenizerConfig, weights: str, folder: Path) -> Latents:
+    return LatentCache(source, config, weights, folder) if config.cache else Latents(source, config)

@@ -23,7 +23,6 @@ from dreamformer.training.judging import fitted_judge
 from dreamformer.training.settings import refuse_other_data
 from dreamformer_schemas.data import Subset
 from dreamformer_schemas.diagnosis import Diagnosis, ReplaySuccess
-from dreamformer_schemas.run import StageName
 
 
 def diagnose(
@@ -40,7 +39,7 @@ def diagnose(
     """`data` names a copy of the run's data. With `chains`, the agent's snapshots are scored."""
     run, choice = Run.open(path), data or DataChoice()
     snapshots = score_snapshots(run, chains, first_chain, device, workers) if chains else ()
-    first: StageName = "agent" if run.recipe.agent.model_free else "wm"
+    first = run.recipe.stages[0]
     source, record = choose_data(run.path, choice, run.trained(first).data)
     refuse_other_data(run, first, record)
     held_out = bool(Spans.of_episodes(source.index, "validation").count(2))

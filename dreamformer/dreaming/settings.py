@@ -7,7 +7,7 @@ from statistics import median_low
 from dreamformer.run import Run
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataIndex
-from dreamformer_schemas.video import VideoModelConfig
+from dreamformer_schemas.parts import SequenceModelConfig
 
 LONGEST = 1000  # frames in memory at once
 MOST_SCORED = 10_000
@@ -56,7 +56,7 @@ class DreamSettings:
     def lengths(self, run: Run, index: DataIndex) -> tuple[int, int]:
         """The context and the horizon."""
         trained = run.recipe.wm.sequence_length
-        least = int(not isinstance(run.recipe.sequence_model, VideoModelConfig))
+        least = int(run.recipe.sequence_model.has_states)
         context = min(8, trained - 1) if self.context is None else self.context
         if not least <= context <= trained:
             raise UserError(
@@ -73,6 +73,8 @@ class DreamSettings:
         return context, horizon
 
     def check(self, run: Run) -> None:
+        if not (tokenizer := run.recipe.tokenizer).decodes:
+            raise UserError(f"{tokenizer.name} has no decoder to paint a dream. See `diagnose`.")
         if not 0 <= self.scored <= MOST_SCORED:
             raise UserError(f"--score {self.scored}: give up to {MOST_SCORED:,} clips.")
         if self.labels and self.texts:
@@ -84,7 +86,7 @@ class DreamSettings:
         if not 0 <= self.doublings <= 2 * bool(run.recipe.decoder and self.decoder):
             raise UserError("--interpolate takes 1 or 2, and needs a model with a video decoder.")
         model = run.recipe.sequence_model
-        if isinstance(model, VideoModelConfig):
+        if not model.has_states:
             self._check_prompt(run, model)
         elif self.inpaint:
             raise UserError(f"--inpaint needs a grid of tokens, and {model.name} has none.")
@@ -95,14 +97,14 @@ class DreamSettings:
                 "and --text or --labels only after `train agent`."
             )
 
-    def _check_prompt(self, run: Run, model: VideoModelConfig) -> None:
+    def _check_prompt(self, run: Run, model: SequenceModelConfig) -> None:
         if self.worded and not run.trained("wm").language_model:
-            cause = "its data had no labels" if model.text_tokens else "its text_tokens is 0"
+            cause = "its data had no labels" if model.sentence_tokens() else "its text_tokens is 0"
             raise UserError(
                 f"{model.name} has learnt no text, since {cause}. Leave out --text and --labels."
             )
         kind = [["none", "text"], ["actions", "both"]][self.acted][self.worded]
-        if not getattr(model.conditioning, kind):
+        if kind not in model.prompts():
             raise UserError(
                 f"{model.name} has not trained on such prompts: sequence_model.conditioning.{kind} "
                 "is 0. Change --text, --labels or --actions."

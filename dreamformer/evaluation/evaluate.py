@@ -24,7 +24,7 @@ from dreamformer.evaluation.renderer_check import renderer_departures
 from dreamformer.evaluation.videos import add_videos
 from dreamformer.interfaces.benchmark import Chain
 from dreamformer.recipes import DEFAULT_RECIPE, load_recipe, override
-from dreamformer.run import Run
+from dreamformer.run import Run, refuse_nested
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.recipe import Recipe
 from dreamformer_schemas.results import Conditions, EvalResult, EvalSetup
@@ -68,6 +68,8 @@ def evaluate(
     overrides += [f"{key}={value}" for key, value in given.items() if value is not None]
     keys = {change.partition("=")[0].strip() for change in overrides}
     run = Run.open(run_path) if policy is None or Run.exists(run_path) else None
+    if run is None:
+        refuse_nested(run_path)
     recipe = run.recipe if run else load_recipe(DEFAULT_RECIPE)
     _check_keys(keys, recipe, policy)
     settings = override(recipe, overrides).eval

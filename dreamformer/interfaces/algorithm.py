@@ -120,7 +120,7 @@ class AgentAlgorithm(Algorithm):
     """The stage that trains a policy. Built as `target(config, agent_setup)`.
 
     Its data has one more field, `CODE`: each frame as the world model's tokenizer encodes it.
-    One whose config is `model_free` gets a `ModelFreeSetup`, and the data as it is.
+    One whose config `uses` no `wm` gets a `ModelFreeSetup`, and the data as it is.
     """
 
     setup: AgentSetup | ModelFreeSetup

@@ -31,12 +31,13 @@ class Tokenizer(nn.Module, ABC):
     @abstractmethod
     def sample(self, code: Tensor, noise: Noise) -> Latent: ...
 
-    @abstractmethod
     def decode(self, z: Tensor) -> Views:
-        """(B, T, N, width) -> views in [-1, 1]."""
+        """(B, T, N, width) -> views in [-1, 1]. Needed only if its config `decodes`."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def losses(self, views: Views, latent: Latent) -> Losses: ...
+    def losses(self, views: Views, latent: Latent) -> Losses:
+        """A frozen tokenizer, none of whose weights requires a gradient, has none."""
+        return Losses(latent.z.new_zeros(()), {})
 
     def learn(self, views: Views, noise: Noise) -> Losses:
         """Its losses when it learns alone."""

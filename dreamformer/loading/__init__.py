@@ -27,7 +27,6 @@ from dreamformer_schemas.parts import LatentSpec, SequenceModelConfig
 from dreamformer_schemas.recipe import Recipe
 from dreamformer_schemas.run import StageManifest
 from dreamformer_schemas.scaling import Scaling
-from dreamformer_schemas.video import VideoModelConfig
 
 log = logging.getLogger(__name__)
 
@@ -35,8 +34,7 @@ log = logging.getLogger(__name__)
 def build_dynamics(
     config: SequenceModelConfig, latent: LatentSpec, action_size: int, frames: int, text_width: int
 ) -> Any:
-    text = (text_width,) if isinstance(config, VideoModelConfig) else ()
-    return registry.build(config, latent, action_size, frames, *text)
+    return registry.build(config, latent, action_size, frames, *config.inputs(text_width))
 
 
 def build_world_model(
@@ -121,7 +119,7 @@ def agent_setup(
     run.refuse_agent_in_untrained_model(manifest)
     language = load_language(recipe, manifest.language_model)
     spec = normalised_spec(manifest.data.spec, manifest.scaling)
-    if recipe.agent.model_free:
+    if "wm" not in recipe.stages:
         return ModelFreeSetup(recipe, spec, language)
     if digest(run.agent_world_model) != manifest.world_model:
         raise UserError(

@@ -46,7 +46,7 @@ def random_shift(frames: Tensor, share: float, noise: Noise) -> Tensor:
     return frames
 
 
-def recolour(frames: Tensor, reach: float, noise: Noise) -> Tensor:
+def color_jitter(frames: Tensor, reach: float, noise: Noise) -> Tensor:
     """Give each frame of uint8 (B, T, height, width, 3) a random gain and random powers.
 
     Black and pure hues stay what they are, while a colour such as a wood's changes. The logarithm

@@ -1,11 +1,11 @@
 """Recipes as checked settings, with `--set` on top."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from dreamformer.recipes.files import merge, read_recipe
@@ -14,7 +14,7 @@ from dreamformer.registry import installed
 from dreamformer.runtime.differences import leaves
 from dreamformer.runtime.spelling import suggest
 from dreamformer_schemas.base import UserError
-from dreamformer_schemas.parts import LoggerConfig, PartConfig
+from dreamformer_schemas.parts import AgentAlgorithmConfig, LoggerConfig, PartConfig
 from dreamformer_schemas.recipe import Recipe
 from dreamformer_schemas.video import DecoderConfig
 
@@ -27,13 +27,18 @@ SECTIONS: dict[str, Any] = {
 }
 
 
-def load_recipe(name_or_file: str | Path, overrides: Sequence[str] = ()) -> Recipe:
-    """A registered recipe or a file, or several joined by `+`, with `key.path=value` overrides."""
-    return _resolve(read_recipe(str(name_or_file)), overrides)
+def load_recipe(
+    name_or_file: str | Path, overrides: Sequence[str] = (), keep: Collection[str] = ()
+) -> Recipe:
+    """A registered recipe or a file, or several joined by `+`, with `key.path=value` overrides.
+
+    Sections that the agent does not use are left out, but for those in `keep`.
+    """
+    return _resolve(read_recipe(str(name_or_file)), overrides, keep)
 
 
 def override(recipe: Recipe, overrides: Sequence[str]) -> Recipe:
-    return _resolve(recipe.model_dump(mode="json"), overrides)
+    return _resolve(recipe.model_dump(mode="json"), overrides, dict(recipe))
 
 
 def logger_configs(recipe: Recipe) -> list[LoggerConfig]:
@@ -74,7 +79,7 @@ def _is_mapping(table: Table, path: Sequence[str]) -> bool:
     return any(get_origin(kind) is dict for kind in kinds)
 
 
-def _resolve(table: Table, overrides: Sequence[str]) -> Recipe:
+def _resolve(table: Table, overrides: Sequence[str], keep: Collection[str]) -> Recipe:
     # Names first, so that a part's settings are kept wherever they stand among the overrides.
     for path, value in sorted(map(_parse, overrides), key=lambda change: change[0][-1] != "name"):
         if isinstance(value, dict) and path[1:] and _is_mapping(table, path):
@@ -90,7 +95,8 @@ def _resolve(table: Table, overrides: Sequence[str]) -> Recipe:
             else suggest(key, [*Recipe.model_fields, "extends"])
         )
         raise UserError(f"A recipe has no section {key!r}. {remedy}")
-    sections = {key: _section(key, table.get(key, {})) for key in SECTIONS}
+    unused = AgentAlgorithmConfig.uses - _section("agent", table.get("agent", {})).uses - {*keep}
+    sections = {key: _section(key, table.get(key, {})) for key in SECTIONS if key not in unused}
     try:
         return Recipe(**sections, loggers=table.get("loggers", {}))
     except ValidationError:
@@ -120,7 +126,9 @@ def _checked(key: str, model: Any, settings: Table) -> Any:
     try:
         config = model.model_validate(settings)
     except ValidationError as error:
-        raise UserError("\n".join(_explain(key, model, e) for e in error.errors())) from None
+        raise UserError(
+            "\n".join(_explain(key, model, settings, e) for e in error.errors())
+        ) from None
     read = dict(leaves(config.model_dump()))
     for name, value in leaves(settings):
         if isinstance(value, bool) and not isinstance(read.get(name), bool):  # pydantic reads 1
@@ -128,13 +136,25 @@ def _checked(key: str, model: Any, settings: Table) -> Any:
     return config
 
 
-def _explain(section: str, model: Any, error: ErrorDetails) -> str:
+def _inner(model: Any, key: str, settings: Table) -> Any:
+    """The class of a nested table: for a part, that of the one that it names."""
+    fields = getattr(model, "model_fields", None)
+    kind = fields[key].annotation if fields else get_args(model)[-1]
+    while get_origin(kind) not in (None, dict):  # an optional or an annotated type
+        kind = get_args(kind)[0]
+    if not hasattr(kind, "kind"):
+        return kind
+    name = settings.get("name", getattr(fields[key].default, "name", "") if fields else key)
+    return installed().part(kind.kind, name).config
+
+
+def _explain(section: str, model: Any, settings: Any, error: ErrorDetails) -> str:
     key = ".".join(map(str, (section, *error["loc"])))
     if error["type"] == "extra_forbidden":
         *path, name = map(str, error["loc"])
         for step in path:
-            model = model.model_fields[step].annotation
-        known = model.model_fields if issubclass(model, BaseModel) else ()
+            model, settings = _inner(model, step, settings[step]), settings[step]
+        known = getattr(model, "model_fields", ())
         return f"There is no setting {key}. {suggest(name, known)}"
     if error["type"] == "missing":
         return f"{key} is missing. Give it a value."

@@ -22,7 +22,7 @@ from dreamformer.run.layout import (
     step_file,
     steps_in,
 )
-from dreamformer.run.records import refuse_edits
+from dreamformer.run.records import SECTIONS, refuse_edits
 from dreamformer.runtime.files import read_json
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.parts import AlgorithmConfig
@@ -60,7 +60,9 @@ class Run:
         manifest = read_json(path / MANIFEST, RunManifest)
         # Before the recipe is read, since a stage that begins meanwhile may change it.
         stages = {stage: _stage(path, stage) for stage in NOUNS if _has_work(path, stage)}
-        run = cls(path, manifest, load_recipe(path / RECIPE))
+        run = cls(
+            path, manifest, load_recipe(path / RECIPE, keep=SECTIONS["wm"] * ("wm" in stages))
+        )
         records = {name: s.settings for name, s in stages.items() if s and s.settings}
         refuse_edits(path / RECIPE, run.recipe, records)
         return replace(run, opened=run)
@@ -117,13 +119,6 @@ class Run:
         """The agent's own copy of the weights that it trains in."""
         return self.path / "agent" / WORLD_MODEL
 
-    def refuse_model_free(self) -> None:
-        if self.recipe.agent.model_free:
-            raise UserError(
-                f"The {self.recipe.agent.name} agent of this recipe learns from the frames "
-                "themselves, and has no world model. `dreamformer train agent` is all it needs."
-            )
-
     def refuse_agent_in_untrained_model(self, agent: StageManifest) -> None:
         if missing := _needed(self.agents_world_model(agent).untrained()):
             raise UserError(
@@ -141,7 +136,7 @@ class Run:
         remedy = f"Run `dreamformer train {stage} --run {self.path}` first."
         if not path.is_file():
             if stage == "wm":
-                self.refuse_model_free()
+                self.recipe.check_stage(stage)
             raise UserError(f"{self.path} has no trained {noun}. {remedy}")
         if checkpoint is not None:
             if checkpoint not in (kept := steps_in(self.snapshots(stage))):

@@ -22,7 +22,7 @@ def cut_short(run: Run) -> list[StageName]:
     if run.has_work("agent") and (agent := run.stage("agent")):
         wm = run.agents_world_model(agent).cut_short
     else:
-        wm = run.progress("wm").is_cut_short(run.config("wm"))
+        wm = run.has_work("wm") and run.progress("wm").is_cut_short(run.config("wm"))
     stages: dict[StageName, bool] = {
         "wm": wm,
         "agent": run.progress("agent").is_cut_short(run.config("agent")),

@@ -28,7 +28,7 @@ def settings_of(recipe: Recipe, stage: StageName) -> Settings:
     if stage == "wm":
         others = ["language"] if recipe.text_tokens else []
     else:
-        others = ["collect", "data"] if recipe.agent.model_free else SECTIONS["wm"]
+        others = ["collect", "data", *recipe.agent.uses]
     return recipe.model_dump(mode="json", include={*SECTIONS[stage], *others})
 
 

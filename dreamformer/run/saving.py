@@ -10,6 +10,7 @@ from dreamformer.run import MANIFEST, NOUNS, RECIPE, STAGE, Run
 from dreamformer.run.records import SECTIONS, changes_from, refuse_changes, settings_of
 from dreamformer.runtime.files import replacing, write_json
 from dreamformer.runtime.locks import locked
+from dreamformer_schemas.recipe import Recipe
 from dreamformer_schemas.run import RunManifest, StageManifest, StageName
 
 
@@ -62,14 +63,15 @@ def _merged(run: Run, now: Run, stage: StageName) -> Run:
     # It must keep what it depends on, but the other stage may change what is adjustable there.
     moved = {key.split(".")[0] for key in changes_from(settings_of(run.recipe, stage), now.recipe)}
     kept = {*SECTIONS[stage], *moved}
-    sections = {key: value for key, value in run.recipe if key in kept or value != before[key]}
+    sections = {key: value for key, value in run.recipe if key in kept or value != before.get(key)}
     recipes = {
         each: source
         for each, source in run.manifest.recipes.items()
         if each == stage or source != then.manifest.recipes[each]
     }
     manifest = RunManifest(recipes=now.manifest.recipes | recipes)
-    return Run(run.path, manifest, now.recipe.model_copy(update=sections))
+    theirs = {key: value for key, value in now.recipe if key not in SECTIONS[stage]}
+    return Run(run.path, manifest, Recipe(**theirs | sections))
 
 
 def _upgraded(run: Run, manifest: StageManifest) -> StageManifest:

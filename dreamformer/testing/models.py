@@ -1,10 +1,13 @@
 """The contracts of tokenizers, video decoders and rewards."""
 
+import numpy as np
 import torch
 
 from dreamformer import registry
+from dreamformer.data.latents import CODE
+from dreamformer.data.random_language import RandomLanguage
 from dreamformer.interfaces.sequence_model import States
-from dreamformer.nn.noise import Noise
+from dreamformer.nn.noise import WHOLE, Noise
 from dreamformer.nn.pixels import to_signed
 from dreamformer.testing.promises import (
     require,
@@ -14,7 +17,14 @@ from dreamformer.testing.promises import (
     with_a_twin,
 )
 from dreamformer.testing.registration import check_config
-from dreamformer.testing.stand_ins import SPEC, B, T, noise_latent, noise_views
+from dreamformer.testing.stand_ins import (
+    SPEC,
+    B,
+    NoiseCodes,
+    T,
+    noise_latent,
+    noise_views,
+)
 from dreamformer_schemas.data import DataSpec
 from dreamformer_schemas.parts import LatentSpec, RewardConfig, TokenizerConfig
 from dreamformer_schemas.video import DecoderConfig
@@ -41,8 +51,9 @@ def check_tokenizer(config: TokenizerConfig, spec: DataSpec = SPEC) -> None:
     z = model.sample(cached, Noise(0)).z
     require_shape(z, (B, T, shape.tokens, shape.width), "z")
     require_alike(model.sample(cached, Noise(0)).z, z, "sample must draw from its noise alone")
-    painted = model.decode(model.sample(code, Noise(0)).z)
-    require(painted.keys() == config.views(spec).keys(), "decode must paint each of its cameras")
+    painted = model.decode(model.sample(code, Noise(0)).z) if config.decodes else {}
+    cameras = config.views(spec) if config.decodes else {}
+    require(painted.keys() == cameras.keys(), "decode must paint each of its cameras")
     for name, view in painted.items():
         require_shape(view, views[name].shape, f"the decoded {name}")
     model.train()
@@ -74,6 +85,9 @@ def check_decoder(config: DecoderConfig, latent: LatentSpec, spec: DataSpec = SP
 
 def check_reward(config: RewardConfig) -> None:
     check_config(config)
+    if config.learnt:
+        _check_goal_reward(config)
+        return
     reward, noise = registry.build(config), Noise(0)
     imagined, expert = (States(noise.normal((B, T, 6)), noise.normal((B, T, 1, 8))) for _ in "ab")
     rewards = reward(imagined, expert)
@@ -89,3 +103,21 @@ def check_reward(config: RewardConfig) -> None:
         require(total.requires_grad, "gradients must reach the imagined states")
         for gradient in torch.autograd.grad(total, (h, z), materialize_grads=True):
             require(gradient.isfinite().all(), "the reward's gradient must be finite")
+
+
+def _check_goal_reward(config: RewardConfig) -> None:
+    width, noise, language = 8, Noise(0), RandomLanguage(6)
+    reward, twin = with_a_twin(lambda: registry.build(config, width, language.width))
+    z, sentence = noise.normal((B, T, width)).requires_grad_(), language.embed(["up", "down"])
+    judged = reward.judge(z[:, :1], z, sentence)
+    for values, again in zip(judged, twin.judge(z[:, :1], z, sentence), strict=True):
+        require_shape(values, (B, T), "a judgement")
+        require(0 <= values.min() <= values.max() <= 1, "a judgement must lie between 0 and 1")
+        require_alike(again, values, "the saved weights must decide a judgement")
+    alone = reward.judge(z[1:, :1], z[1:, :2], sentence[1:]).done
+    require_alike(alone, judged.done[1:, :2], "a frame must be judged apart from the rest")
+    (gradient,) = torch.autograd.grad(reward(z[:, :1].detach(), z, sentence).sum(), z)
+    require(gradient.any() and gradient.isfinite().all(), "gradients must reach the latents")
+    sampler = reward.sampler(NoiseCodes(width), "training", language)
+    batch = sampler(np.random.default_rng(0), WHOLE)
+    require_learning(reward.train(), reward.losses(batch[CODE].flatten(2), batch, noise))

@@ -30,7 +30,7 @@ def check_sequence_model(config: SequenceModelConfig, latent: LatentSpec) -> Non
     check_config(config)
     state = config.state(latent, T)
     model, twin = with_a_twin(lambda: build_dynamics(config, latent, A, T, TEXT_WIDTH))
-    if isinstance(model, VideoModel):
+    if not config.has_states:
         _check_video(model, twin, latent)
     else:
         _check_states(model, twin, latent, state)

@@ -1,17 +1,19 @@
 """Random data of a robot unlike CALVIN's, so that nothing can assume two views or seven actions."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from dreamformer.data.latents import CODE
 from dreamformer.data.sources import open_data
 from dreamformer.data.writer import new_store
 from dreamformer.interfaces.data_source import DataSource, Frames
 from dreamformer.interfaces.tokenizer import Latent, Views
 from dreamformer.nn import categorical
 from dreamformer.nn.noise import Noise
-from dreamformer_schemas.data import ACTION, DataSpec, Label, Subset
+from dreamformer_schemas.data import ACTION, DataIndex, DataSpec, Episode, Label, Origin, Subset
 from dreamformer_schemas.parts import LatentSpec
 
 SPEC = DataSpec(cameras={"eye": (20, 28)}, action_size=4, binary_actions=(3,))
@@ -62,3 +64,19 @@ def write_play(
             labels = [Label(start=t, stop=t + 12, text=f"do thing {t} in {scene}") for t in starts]
             store.add(noise_frames(spec, frames, rng), labels, subset=subset, scene=scene)
     return open_data([path])
+
+
+class NoiseCodes(DataSource):
+    """One episode with two labels, and a random `CODE` for each frame."""
+
+    def __init__(self, width: int) -> None:
+        labels = (Label(start=0, stop=12, text="up"), Label(start=15, stop=30, text="down"))
+        episodes = (Episode(start=0, stop=30),)
+        self.index = DataIndex(spec=SPEC, origin=Origin(), episodes=episodes, labels=labels)
+        self.codes = np.random.default_rng(0).standard_normal((30, 1, width), np.float32)
+
+    def read(self, start: int, stop: int, fields: Sequence[str]) -> Frames:
+        return {CODE: self.codes[start:stop].copy()}
+
+    def fingerprint(self) -> str:
+        return "noise"

@@ -21,7 +21,6 @@ from dreamformer.training.stages import train
 from dreamformer_schemas.data import DataSpec
 from dreamformer_schemas.parts import LoggerConfig
 from dreamformer_schemas.run import StageName
-from dreamformer_schemas.video import VideoModelConfig
 
 STEPS = 9
 
@@ -32,11 +31,11 @@ def check_training(recipe: str, overrides: Sequence[str] = (), spec: DataSpec = 
     with TemporaryDirectory() as scratch:
         path, play = Path(scratch, "run"), Path(scratch, "play")
         write_play(play, spec=spec)
-        if not loaded.agent.model_free:
+        if "wm" in loaded.stages:
             check_config(loaded.wm)
             _check_optimizers(registry.build(loaded.wm, loaded, spec))
             _check_resuming("wm", path, recipe, overrides, play)
-        if not isinstance(loaded.sequence_model, VideoModelConfig):
+        if "agent" in loaded.stages:
             check_config(loaded.agent)
             _check_resuming("agent", path, recipe, overrides, play)
             agent = load_agent(Run.open(path), device="cpu")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from dreamformer.data.latents import LatentCache
+from dreamformer.data.latents import CODE, Latents, latents_of
 from dreamformer.data.windows import NoWindows, Spans, read_windows
 from dreamformer.interfaces.algorithm import Algorithm, Sampler
 from dreamformer.interfaces.data_source import DataSource
@@ -18,6 +18,7 @@ from dreamformer.training.learner import Learner
 from dreamformer.training.loop import Loop
 from dreamformer_schemas.data import Subset
 from dreamformer_schemas.parts import TokenizerConfig
+from dreamformer_schemas.recipe import Recipe
 
 CALIBRATION_FRAMES = 512
 
@@ -28,12 +29,12 @@ def check_windows(algorithm: Algorithm, source: DataSource) -> None:
         phase.sampler(source, "training")
 
 
-def train_phases(loop: Loop, source: DataSource, config: TokenizerConfig, latents: Path) -> None:
+def train_phases(loop: Loop, source: DataSource, recipe: Recipe, latents: Path) -> None:
     while name := loop.phase:
         phase, data = loop.schedule.phases[name], source
         # An agent's data has its world model's codes already.
-        if phase.tokenizer is not None and not isinstance(source, LatentCache):
-            data = _encode(loop.learner, phase.tokenizer, config, source, latents)
+        if phase.tokenizer is not None and CODE not in source.layout():
+            data = _encode(loop.learner, phase.tokenizer, recipe.tokenizer, source, latents)
         loop.train(name, *_samplers(phase.sampler, data))
 
 
@@ -48,7 +49,7 @@ def _samplers(
 
 def _encode(
     learner: Learner, tokenizer: Tokenizer, config: TokenizerConfig, data: DataSource, folder: Path
-) -> LatentCache:
+) -> Latents:
     """Every process calibrates on the same frames, and so does a run that resumes."""
     episodes = Spans.of_episodes(data.index, "training")
     _, starts = episodes.draw(np.random.default_rng(0), CALIBRATION_FRAMES, 1)
@@ -57,6 +58,6 @@ def _encode(
     with autocast(learner.device, learner.dtype):
         tokenizer.calibrate({k: torch.from_numpy(v).to(learner.device) for k, v in frames.items()})
         weights = learner.processes.on_main(lambda: tensor_digest(tokenizer.state_dict()))
-        cache = LatentCache(data, config, weights, folder)
+        cache = latents_of(data, config, weights, folder)
         cache.fill(tokenizer, learner.processes)
     return cache

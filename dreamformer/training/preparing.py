@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from dreamformer import registry
-from dreamformer.data.latents import LatentCache
+from dreamformer.data.latents import latents_of
 from dreamformer.data.ranges import fit_scaling
 from dreamformer.data.scaling import Normalised
 from dreamformer.data.windows import Spans
@@ -50,7 +50,7 @@ def prepare(
         manifest = saved or _new_record(data, scaling=fit_scaling(source, readings))
         return _world_model(run.recipe, source, manifest, data)
     run.recipe.check_agent(data.spec)
-    if run.recipe.agent.model_free:
+    if stage == run.recipe.stages[0]:
         manifest = saved or _new_record(data, scaling=fit_scaling(source, {}))
     else:
         manifest = saved or processes.on_main(lambda: _adopt_world_model(run, data))
@@ -108,9 +108,7 @@ def _agent(
         return Prepared(algorithm, source, manifest)
 
     assert manifest.world_model
-    cache = LatentCache(
-        source, recipe.tokenizer, manifest.world_model, run.path / "agent" / LATENTS
-    )
+    cache = latents_of(source, recipe.tokenizer, manifest.world_model, run.path / "agent" / LATENTS)
 
     def encode() -> None:
         with autocast(device, dtype):

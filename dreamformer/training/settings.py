@@ -42,7 +42,7 @@ class RecipeChoice:
 
 def choose_recipe(path: Path, stage: StageName, choice: RecipeChoice, has_data: bool) -> Run:
     """The run as this command would leave it. Nothing is written."""
-    if not Run.exists(path) and (stage == "wm" or _is_model_free(choice)):
+    if not Run.exists(path) and (stage == "wm" or _begins_with_agent(choice)):
         return _new_run(path, stage, choice, has_data)
     run = Run.open(path)
     return revise(run, stage, choice, [each for each in SECTIONS if run.has_work(each)])
@@ -53,7 +53,7 @@ def revise(run: Run, stage: StageName, choice: RecipeChoice, trained: Sequence[S
     named = run if choice.recipe is None else _with_recipe(run, stage, choice.recipe, trained)
     recipe = choice.applied_to(named.recipe, stage, [stage])
     if stage == "agent":
-        recipe.check_rollouts()
+        recipe.check_stage(stage)
     remedy = "Leave these changes out" if named is run else "Leave out --recipe and these changes"
     refuse_changes(run.path, run.recipe, recipe, trained, f"{remedy}, or use another --run.")
     # A trained stage's length, too, is for its own command to change.
@@ -61,10 +61,10 @@ def revise(run: Run, stage: StageName, choice: RecipeChoice, trained: Sequence[S
     return replace(named, recipe=recipe.model_copy(update=kept))
 
 
-def _is_model_free(choice: RecipeChoice) -> bool:
+def _begins_with_agent(choice: RecipeChoice) -> bool:
     recipe = load_recipe(choice.recipe or DEFAULT_RECIPE, choice.overrides)
-    recipe.check_rollouts()  # or the user would be sent to train a world model in vain
-    return recipe.agent.model_free
+    recipe.check_stage("agent")  # or the user would be sent to train a world model in vain
+    return recipe.stages[0] == "agent"
 
 
 def _with_recipe(run: Run, stage: StageName, name: str, trained: Sequence[StageName]) -> Run:
@@ -73,14 +73,21 @@ def _with_recipe(run: Run, stage: StageName, name: str, trained: Sequence[StageN
     sources = dict(run.manifest.recipes)
     used = {key for each in trained for key in settings_of(run.recipe, each)}
     for each, source in _sources(name, named).items():
-        if source.digest == sources[each].digest and used.intersection(SECTIONS[each]):
+        # A registered recipe is known by its name, since a release may change what it says.
+        same = source.digest == sources[each].digest or name == sources[each].name
+        if same and used.intersection(SECTIONS[each]):
             continue  # it is the recipe that they were trained from, so any --set stays
         if (stage, each) == ("wm", "agent") and each in trained:
             continue  # the agent may have come from another recipe than the world model
+        if each in trained and each not in named.stages:
+            continue  # an agent that needs no world model leaves the run's alone
         sources[each] = source
         for key in SECTIONS[each]:
+            if not hasattr(named, key):
+                sections.pop(key, None)
+                continue
             section = getattr(named, key)
-            if hasattr(section, "seed") and "seed" not in section.model_fields_set:
+            if hasattr(sections.get(key), "seed") and "seed" not in section.model_fields_set:
                 section = section.model_copy(update={"seed": sections[key].seed})
             sections[key] = section
     if sources != run.manifest.recipes:
@@ -98,7 +105,7 @@ def _new_run(path: Path, stage: StageName, choice: RecipeChoice, has_data: bool)
         )
     name = choice.recipe or DEFAULT_RECIPE
     base = load_recipe(name)
-    recipe = choice.applied_to(base, stage, ["collect", *SECTIONS])
+    recipe = choice.applied_to(base, stage, ["collect", *{*base.stages, "agent"}])
     return Run(path, RunManifest(recipes=_sources(name, base)), recipe)
 
 
@@ -138,7 +145,7 @@ def refuse_other_data(run: Run, stage: StageName, new: DataRecord) -> None:
         if own.data.scenes and not own.data.stated_scenes:  # a statement may come late, or change
             keys.add("scenes")
         old, problem = own.data, f"{run.path} was trained on other data:"
-    elif stage == "agent" and not run.recipe.agent.model_free:
+    elif stage != run.recipe.stages[0]:
         keys = {"spec", "origin"}
         old, problem = run.trained("wm").data, f"This data does not fit the model of {run.path}:"
     else:

@@ -23,7 +23,7 @@ def open_stage_data(
     run: Run, stage: StageName, choice: DataChoice, processes: Processes, workers: int | None
 ) -> tuple[DataSource, DataRecord]:
     earlier = run.stage(stage) if Run.exists(run.path) else None
-    first = stage == "wm" or (run.recipe.agent.model_free and not run.has_work("wm"))
+    first = stage == "wm" or (stage == run.recipe.stages[0] and not run.has_work("wm"))
     if not (first or run.has_work(stage)):
         earlier = earlier or run.trained("wm")
     inherited = earlier.data if earlier else None
@@ -38,7 +38,7 @@ def open_stage_data(
         choice.import_options(_longest_side(recipe)),
         None if first and not resuming else inherited,
         resuming,
-        recipe.check_agent if recipe.agent.model_free else recipe.check_world_model,
+        recipe.check_world_model if "wm" in recipe.stages else recipe.check_agent,
         workers,
     )
     if processes.count > 1 and choice.paths:  # only one of them may import
@@ -57,19 +57,19 @@ def _longest_side(recipe: Recipe) -> int:
 
 def _collect(run: Run, named: str | None, workers: int | None) -> str | None:
     """Returns the name of the split that the play is of."""
-    settings, length = run.recipe.collect, run.recipe.wm.sequence_length
+    settings = run.recipe.collect
     simulator, benchmark = settings.simulator, open_benchmark(settings.simulator)
     split = find_split(named, simulator) if named else default_split(simulator, benchmark.scenes)
     spec = play_spec(benchmark, settings)
-    if model_free := run.recipe.agent.model_free:
+    if "wm" not in run.recipe.stages:
         run.recipe.check_agent(spec)
     else:
         check_world_model(run.recipe, spec)
-    if length > settings.episode_frames and not model_free:
-        raise UserError(
-            f"wm.sequence_length = {length} exceeds collect.episode_frames = "
-            f"{settings.episode_frames}. Lower the first, or raise the second."
-        )
+        if (length := run.recipe.wm.sequence_length) > settings.episode_frames:
+            raise UserError(
+                f"wm.sequence_length = {length} exceeds collect.episode_frames = "
+                f"{settings.episode_frames}. Lower the first, or raise the second."
+            )
     scenes = split.training_scenes if split else None
     collect(settings, scenes, run.path / COLLECTED, workers=workers)
     return split.name if split else None

@@ -49,7 +49,7 @@ def train(
         init_from(path, Path(world_model), stage, recipe)
     run = choose_recipe(path, stage, recipe, bool(data.paths))  # a mistake leaves nothing on disk
     if stage == "wm" and not run.has_work(stage):
-        run.refuse_model_free()
+        run.recipe.check_stage(stage)
     logger_configs(run.recipe)
     reuse_freed_memory()
     with join_processes(device) as processes, _locked(path, stage, processes):
@@ -69,7 +69,7 @@ def train(
                 loop.loggers.begin(read_metrics(run.metrics(stage)))
                 if loop.phase:
                     prepared.encode()
-                    train_phases(loop, prepared.data, run.recipe.tokenizer, path / stage / LATENTS)
+                    train_phases(loop, prepared.data, run.recipe, path / stage / LATENTS)
     return _summary(run, loop, manifest)
 
 

@@ -31,6 +31,7 @@ Depth = Annotated[int, Field(ge=1, le=256)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Quantities = dict[str, tuple[str, tuple[int, ...]]]  # name -> a vector field, and entries of it
 Readings = dict[str, tuple[NonNegativeInt, ...]]  # a vector field -> entries of it
+WORLD_MODEL_SECTIONS = frozenset({"tokenizer", "sequence_model", "decoder", "wm"})
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 ModelName = Annotated[
     str,
@@ -92,6 +93,9 @@ class TokenizerConfig(PartConfig):
     decodes: ClassVar[bool] = True
     """Whether it can paint its latents. If not, there is no `dream`, but agents still train."""
 
+    cache: bool = True
+    """Once it has learnt, keep every frame's latent on disk. Otherwise each batch is encoded."""
+
     def fields(self, data: DataSpec) -> tuple[str, ...]:
         """What it encodes of a frame."""
         return (*sorted(data.cameras), *self.readings(data))
@@ -138,6 +142,20 @@ class SensingTokenizerConfig(TokenizerConfig):
 
 class SequenceModelConfig(PartConfig):
     kind = "sequence_model"
+    has_states: ClassVar[bool] = True
+    """Whether an agent can learn in it. A model without them fills in a clip's token ids."""
+
+    def sentence_tokens(self) -> int:
+        """The vectors that it reads of a sentence; 0 if it reads none."""
+        return 0
+
+    def prompts(self) -> frozenset[str]:
+        """What it learns to dream from: `none`, `actions`, `text` or `both`."""
+        return frozenset({"actions"})
+
+    def inputs(self, text_width: int) -> tuple[int, ...]:
+        """What its target takes after the latent's spec, the action size and the frames."""
+        return ()
 
     @abstractmethod
     def state(self, latent: LatentSpec, frames: int) -> StateSpec:
@@ -160,10 +178,14 @@ class Specimen(NamedTuple):
 
 class RewardConfig(PartConfig):
     kind = "reward"
+    learnt: ClassVar[bool] = False
+    """Whether it is a `GoalReward`, which has weights to fit."""
 
 
 class GoalRewardConfig(RewardConfig):
     """The base of rewards that are learnt, and that take a sentence in place of the expert."""
+
+    learnt = True
 
     steps: PositiveInt = 3000
     """The updates that fit it, for `diagnose` and `eval --in-dreams`; fewer with few labels."""
@@ -290,11 +312,14 @@ class WorldModelAlgorithmConfig(AlgorithmConfig):
 
 class AgentAlgorithmConfig(AlgorithmConfig):
     kind = "agent"
-    model_free: ClassVar[bool] = False
-    """Whether it learns from the frames themselves, with no world model."""
+    uses: ClassVar[frozenset[str]] = WORLD_MODEL_SECTIONS | {"reward"}
+    """The optional sections of a recipe that it needs. Without `wm` it learns from the frames."""
 
     def check_data(self, data: DataSpec) -> None:
         """Refuse data that it cannot learn from."""
 
     def check(self, state: StateSpec, frames: int, model: str) -> None:
         """Refuse the sequence model named `model`, trained on `frames` frames, if it is unfit."""
+
+    def check_reward(self, reward: RewardConfig, state: StateSpec) -> None:
+        """Refuse a reward that it cannot learn from."""

@@ -1,6 +1,7 @@
 """A recipe names a plugin and its settings for each part."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, JsonValue, NonNegativeInt, PositiveInt, SerializeAsAny
 
@@ -16,7 +17,8 @@ from dreamformer_schemas.parts import (
     TokenizerConfig,
     WorldModelAlgorithmConfig,
 )
-from dreamformer_schemas.video import DecoderConfig, VideoModelConfig
+from dreamformer_schemas.run import StageName
+from dreamformer_schemas.video import DecoderConfig
 
 
 class CollectSettings(Schema):
@@ -61,20 +63,49 @@ class EvalSettings(Schema):
     seed: int = Field(0, ge=0, lt=2**63)
 
 
+class AbsentSection(UserError, AttributeError):
+    pass
+
+
+ABSENT: Any = None
+OPTIONAL_SECTIONS = frozenset({"tokenizer", "sequence_model", "wm", "reward"})
+
+
 class Recipe(Schema):
+    """It has only the sections that its parts use. Asking for another raises `AbsentSection`."""
+
     collect: CollectSettings
     data: DataSettings = DataSettings()
-    tokenizer: SerializeAsAny[TokenizerConfig]
-    sequence_model: SerializeAsAny[SequenceModelConfig]
+    tokenizer: SerializeAsAny[TokenizerConfig] = ABSENT
+    sequence_model: SerializeAsAny[SequenceModelConfig] = ABSENT
     decoder: SerializeAsAny[DecoderConfig] | None = None
     """Without one, the tokenizer paints."""
-    wm: SerializeAsAny[WorldModelAlgorithmConfig]
+    wm: SerializeAsAny[WorldModelAlgorithmConfig] = ABSENT
     language: SerializeAsAny[LanguageConfig]
-    reward: SerializeAsAny[RewardConfig]
+    reward: SerializeAsAny[RewardConfig] = ABSENT
     agent: SerializeAsAny[AgentAlgorithmConfig]
     eval: EvalSettings = EvalSettings()
     loggers: dict[str, dict[str, JsonValue]] = {}
     """Each one's settings, by name. Only `train` checks them, so a run opens without them."""
+
+    def model_post_init(self, context: Any) -> None:
+        for key in OPTIONAL_SECTIONS:
+            if vars(self)[key] is ABSENT:
+                del vars(self)[key]
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name in OPTIONAL_SECTIONS:
+                raise AbsentSection(f"The {self.agent.name} agent's recipe has no [{name}].")
+            return super().__getattr__(name)
+
+    @property
+    def stages(self) -> tuple[StageName, ...]:
+        """What there is to train, in order."""
+        if "wm" not in self.agent.uses:
+            return ("agent",)
+        return ("wm", "agent") if self.sequence_model.has_states else ("wm",)
 
     def parts(self) -> dict[str, PartConfig]:
         return {key: value for key, value in self if isinstance(value, PartConfig)}
@@ -90,8 +121,7 @@ class Recipe(Schema):
     @property
     def text_tokens(self) -> int:
         """The vectors that the world model reads of a sentence; 0 if it reads none."""
-        model = self.sequence_model
-        return model.text_tokens if isinstance(model, VideoModelConfig) else 0
+        return self.sequence_model.sentence_tokens() if hasattr(self, "sequence_model") else 0
 
     def state(self, data: DataSpec) -> StateSpec:
         """The world model's state on such data. Refuses parts that do not fit together."""
@@ -99,7 +129,7 @@ class Recipe(Schema):
 
     def check_world_model(self, data: DataSpec) -> None:
         self.state(data)
-        video = isinstance(self.sequence_model, VideoModelConfig)
+        video = not self.sequence_model.has_states
         if video != self.wm.trains_video:
             raise UserError(
                 f"{self.wm.name} cannot train {self.sequence_model.name}, which "
@@ -112,9 +142,14 @@ class Recipe(Schema):
         if not video:
             self.check_agent(data)  # one that could not train in it is found now, not days later
 
-    def check_rollouts(self) -> None:
-        """Refuse a world model in which the agent could not learn, whatever the data."""
-        if isinstance(self.sequence_model, VideoModelConfig) and not self.agent.model_free:
+    def check_stage(self, stage: StageName) -> None:
+        """Refuse a stage that it does not have, whatever the data."""
+        if stage == "wm" and stage not in self.stages:
+            raise UserError(
+                f"The {self.agent.name} agent of this recipe learns from the frames themselves, "
+                "and has no world model. `dreamformer train agent` is all it needs."
+            )
+        if stage not in self.stages:
             raise UserError(
                 f"{self.agent.name} needs differentiable rollouts; {self.sequence_model.name} "
                 "samples token ids, through which no gradient reaches an action. `train wm` and "
@@ -122,10 +157,11 @@ class Recipe(Schema):
             )
 
     def check_agent(self, data: DataSpec) -> None:
-        self.check_rollouts()
+        self.check_stage("agent")
         self.agent.check_data(data)
-        if not self.agent.model_free:
+        if "wm" in self.stages:
             self.agent.check(self.state(data), self.wm.sequence_length, self.sequence_model.name)
+            self.agent.check_reward(self.reward, self.state(data))
 
 
 def _parts_in(value: object) -> Iterator[PartConfig]:

@@ -36,6 +36,8 @@ class Conditioning(Schema):
 
 
 class VideoModelConfig(SequenceModelConfig):
+    has_states = False
+
     width: Width
     blocks: Depth
     heads: Width
@@ -51,6 +53,15 @@ class VideoModelConfig(SequenceModelConfig):
         if self.width % self.heads:
             raise ValueError(f"heads = {self.heads} does not divide width = {self.width}")
         return self
+
+    def sentence_tokens(self) -> int:
+        return self.text_tokens
+
+    def prompts(self) -> frozenset[str]:
+        return frozenset(kind for kind, share in self.conditioning if share)
+
+    def inputs(self, text_width: int) -> tuple[int, ...]:
+        return (text_width,)
 
     def state(self, latent: LatentSpec, frames: int) -> StateSpec:
         if not (latent.vocabulary and latent.grid):

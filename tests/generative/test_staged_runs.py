@@ -67,7 +67,10 @@ def test_the_tokens_are_cached_once_and_the_run_can_be_diagnosed(name, trained, 
     ids = load_world_model(run, device="cpu").tokenizer.encode({"eye": frames[None]})[0]
     assert (np.load(cache)[CODE][:40] == ids.numpy()).mean() > 0.95  # it was filled in bf16
     assert 0 < read_metrics(run.metrics("wm"))[0]["codes_used"] <= 1
-    assert diagnose(run.path, frames=64).world_model.views["eye"].dream > 0
+    found = diagnose(run.path, frames=64, labels=2)
+    # Two frames of uniform noise are 10 log10(6) dB apart, and a blur of one is nearer.
+    assert found.world_model.views["eye"].last_frame == pytest.approx(7.75, abs=0.15)
+    assert found.world_model.views["eye"].dream > 8.5 and found.replay_success.labels == 2
     assert "codes_used" in write_report(run.path).read_text(encoding="utf-8")
 
 

@@ -13,7 +13,7 @@ from dreamformer.interfaces.algorithm import Step
 from dreamformer.interfaces.sequence_model import States
 from dreamformer.interfaces.tokenizer import Latent
 from dreamformer.nn.noise import WHOLE, Noise
-from dreamformer.nn.pixels import rarity_weights, recolour
+from dreamformer.nn.pixels import color_jitter, rarity_weights
 from dreamformer.recipes import load_recipe, override
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec
@@ -132,10 +132,10 @@ def test_parts_that_do_not_fit_are_refused(change, message):
 def test_recolouring_keeps_black_and_pure_hues_and_changes_a_wood():
     frames = torch.tensor([[0, 0, 0], [255, 0, 0], [150, 110, 70]], dtype=torch.uint8)
     frames = frames.expand(50, 2, 1, 3, 3)
-    black, red, wood = recolour(frames, 0.9, Noise(0)).flatten(0, 2).float().unbind(1)
+    black, red, wood = color_jitter(frames, 0.9, Noise(0)).flatten(0, 2).float().unbind(1)
     assert not black.any() and not red[:, 1:].any() and red[:, 0].min() >= 255 * math.exp(-0.45) - 1
     assert wood.std(0).min() > 20 and len(wood.unique(dim=0)) == 100
-    assert torch.equal(recolour(frames, 0, Noise(0)), frames)
+    assert torch.equal(color_jitter(frames, 0, Noise(0)), frames)
 
 
 def test_the_decoder_must_give_the_true_colours_of_what_the_encoder_saw_recoloured(monkeypatch):

@@ -9,9 +9,8 @@ from dreamformer.data.benchmarks import benchmark_configs
 from dreamformer.evaluation.folder import results_of
 from dreamformer.evaluation.scores import Values, in_a_row, values_of
 from dreamformer.run import COLLECTED, WEIGHTS, Run
-from dreamformer.run.length import ended_by
+from dreamformer.run.length import cut_short, ended_by
 from dreamformer.runtime.files import digest, read_json
-from dreamformer.training.settings import SECTIONS
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.comparison import ImportedScores
 from dreamformer_schemas.results import EvalResult, TaskCount
@@ -113,7 +112,7 @@ def _training(source: Path, result: EvalResult) -> tuple[object, bool]:
     agent, latest = run.stage("agent"), source / "agent" / WEIGHTS
     step = result.training_step or 0
     final = latest.exists() and digest(latest) == result.weights and ended_by(run, "agent", step)
-    sections = ["agent"] if run.recipe.agent.model_free else ["agent", "reward", *SECTIONS["wm"]]
+    sections = {"agent", *run.recipe.agent.uses}
     settings = {
         key: part.model_dump(mode="json", exclude={"seed", *part.adjustable - {"steps", "minutes"}})
         for key, part in run.recipe.parts().items()
@@ -125,7 +124,9 @@ def _training(source: Path, result: EvalResult) -> tuple[object, bool]:
         # A world model that has trained on since is not the one that the recipe describes.
         None if _in_own_world_model(run) else agent.world_model,
     ]
-    return [settings, made_from, None if final else step], final
+    # What the clock cut short is no seed of a full training, nor of another that it cut short.
+    short = [cut_short(run), result.weights] if cut_short(run) else None
+    return [settings, made_from, None if final else step, short], final
 
 
 def _in_own_world_model(run: Run) -> bool:

@@ -26,6 +26,7 @@ class Demonstrations:
 
     Each field (B, T, ..), and action (B, T - 1, A): the context, the window and its padding.
     chunks (B, H - 1, K, A) and chunk_mask (B, H - 1, K): the K actions after each of its states.
+    origin (B, 1, ..), if asked for: the first field at the start of the label.
     length (B,): the frames of the window that are real.
     sentence (B, language width) and has_sentence (B,).
     meaning (B,): a number for the sentence's task, or for its text where no task is given.
@@ -41,8 +42,9 @@ class Demonstrations:
         fields: Sequence[str],
         context: int = 0,
         short_context_share: float = 0,
+        origins: bool = False,
     ) -> None:
-        self.config, self.data, self.fields = config, data, fields
+        self.config, self.data, self.fields, self.origins = config, data, fields, origins
         self.episodes = Spans.of_episodes(data.index, subset)
         self.labels, texts = Spans.of_labels(data.index, subset, config.label_trim)
         if not texts:
@@ -97,6 +99,9 @@ class Demonstrations:
             arrays[ACTION][:, context:], *(x[shard.rows] for x in (starts, lengths, room))
         )
         arrays["chunks"], arrays["chunk_mask"] = ahead
+        if self.origins:
+            begun = np.r_[self.labels.starts[labels], play_starts][shard.rows, None]
+            arrays["origin"] = self.data.take(begun, self.fields[0])
         arrays["length"] = lengths[shard.rows]
         arrays["has_sentence"] = has_sentence[shard.rows]
         aligned = np.pad(room[:spoken] - shortest < self.endings[labels], (0, size - spoken))

@@ -32,6 +32,7 @@ class Carry:
     noise: Noise
     history: tuple[Past, ...] = ()
     sentence: Tensor | None = None  # (1, language width)
+    origin: Tensor | None = None  # (1, 1, ..): the latent at which it was given
     condition: Tensor | None = None  # (1, condition): the goal and the plan
     projected: Tensor | None = None  # the same, as the actor takes them
     plan_age: int = 0  # steps
@@ -124,6 +125,8 @@ class ActorPolicy(Policy[Carry]):
         states = self.observer.states(now, [carry.history for carry in carries])
         carries = [self._planned(*pair) for pair in zip(states.split(1), carries, strict=True)]
         if self.plan:
+            pairs = zip(carries, now.z.split(1), strict=True)
+            carries = [replace(c, origin=z) if c.origin is None else c for c, z in pairs]
             chunks = (self.plan(_rows(now, [r]), c, self.executed) for r, c in enumerate(carries))
             return [
                 replace(c, queue=tuple(chunk)) for c, chunk in zip(carries, chunks, strict=True)

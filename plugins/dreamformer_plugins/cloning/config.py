@@ -21,7 +21,7 @@ Convolution = tuple[Width, Width, Width]  # channels, kernel, stride
 class CloningConfig(ActorConfig):
     """Clones actions from pictures, with no world model. The defaults are HULC's."""
 
-    model_free = True
+    uses = frozenset()
 
     batch_size: Width = 512
     learning_rate: PositiveFloat = 2e-4

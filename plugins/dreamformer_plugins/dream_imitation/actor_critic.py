@@ -2,13 +2,22 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from dreamformer import registry
 from dreamformer.data.latents import CODE
-from dreamformer.interfaces.algorithm import AgentAlgorithm, AgentSetup, Batch, Sampler, Step
+from dreamformer.interfaces.algorithm import (
+    MAIN,
+    AgentAlgorithm,
+    AgentSetup,
+    Batch,
+    Phase,
+    Sampler,
+    Step,
+)
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.interfaces.losses import Losses
 from dreamformer.interfaces.reward import Reward
@@ -25,6 +34,8 @@ from dreamformer_plugins.dream_imitation.imagination import Imagination
 from dreamformer_plugins.dream_imitation.inference import in_dreams, policy_of
 from dreamformer_schemas.data import ACTION, Subset
 
+REWARD = "reward"  # the phase that fits a learnt one
+
 
 class ActorCritic(AgentAlgorithm):
     model: Agent
@@ -36,12 +47,20 @@ class ActorCritic(AgentAlgorithm):
         state = setup.recipe.state(setup.spec)
         self.model = Agent(config, state, setup.recipe.language.width, setup.spec)
         self.target = deepcopy(self.model.critic).requires_grad_(False)
-        self.reward: Reward = registry.build(setup.recipe.reward)
+        self.reward: Reward | None = None
+        if setup.recipe.reward.learnt:  # in the model, whose planners need it at inference
+            self.model.judge = registry.build(
+                setup.recipe.reward, state.z, setup.recipe.language.width
+            )
+        else:
+            self.reward = registry.build(setup.recipe.reward)
         self.objective = WeightedSum(config.terms())
         self.warm_objective = WeightedSum(each for each in config.terms() if not each.needs)
 
     def forward(self, batch: Batch, step: Step) -> Losses:
         agent, noise = self.model, step.noise
+        if agent.judge and step.phase == REWARD:
+            return agent.judge.losses(self.latents(batch[CODE], noise), batch, noise)
         objective = self.objective if step.done >= self.config.warm_start else self.warm_objective
         observed, context = self.observe(batch, noise, bool(objective.needs) or agent.needs_history)
         codes = agent.codes(agent.see(observed.between(context)))
@@ -72,7 +91,18 @@ class ActorCritic(AgentAlgorithm):
             return States(z[:, :, 0, :0], z), context
         return world_model.dynamics.observe(Latent(code, z), batch[ACTION]), context
 
+    def latents(self, code: Tensor, noise: Noise) -> Tensor:
+        return self.setup.world_model.tokenizer.sample(code, noise).z.flatten(2)
+
+    def phases(self) -> Sequence[Phase]:
+        if not (judge := self.model.judge):
+            return super().phases()
+        fitting = Phase(0, partial(judge.sampler, language=self.setup.language), name=REWARD)
+        return [fitting, Phase(self.config.reward_first, self.sampler, name=MAIN)]
+
     def share(self, batch: Batch, step: Step) -> Batch:
+        if step.phase == REWARD:
+            return {}
         agent = self.model
         observed, context = self.observe(batch, step.noise)
         return agent.pairs(agent.codes(agent.see(observed.between(context))), batch)
@@ -99,7 +129,15 @@ class ActorCritic(AgentAlgorithm):
 
     def sampler(self, data: DataSource, subset: Subset) -> Sampler:
         context = self.config.context, self.config.short_context_share
-        return Demonstrations(self.config, data, subset, self.setup.language, [CODE], *context)
+        return Demonstrations(
+            self.config,
+            data,
+            subset,
+            self.setup.language,
+            [CODE],
+            *context,
+            origins=self.setup.recipe.reward.learnt,
+        )
 
     def diagnose(self, batch: Batch, step: Step) -> dict[str, Tensor]:
         return diagnose(self, batch, step.noise)

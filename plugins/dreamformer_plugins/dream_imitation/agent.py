@@ -3,6 +3,7 @@
 from torch import Tensor
 
 from dreamformer import registry
+from dreamformer.interfaces.reward import GoalReward
 from dreamformer.interfaces.sequence_model import States
 from dreamformer.nn.mlp import ConditionedMLP, ModulatedMLP, Readout, normed_mlp
 from dreamformer_plugins.actor.actor import Actor
@@ -40,6 +41,7 @@ class Agent(Actor):
         self.actor = network(state, condition, actor.width, actor.depth)
         self.head = registry.build(config.head, actor.width, spec)
         self.critic = Critic(state, condition, critic.width, critic.depth)
+        self.judge: GoalReward | None = None
 
     def see(self, states: States) -> Tensor:
         """(B, T, state)"""

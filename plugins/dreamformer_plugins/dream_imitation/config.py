@@ -106,6 +106,8 @@ class ActorCriticConfig(ActorConfig):
     """Table III's "w/o Dream Imitation": the squared error of actions in imagined states."""
     warm_start: float = Field(0, ge=0, lt=1)
     """Not in the paper: the first share of the stage, in which only cloning trains the actor."""
+    reward_first: float = Field(0.2, gt=0, lt=1)
+    """The first share of the stage, in which a learnt reward is fitted."""
     actor_learning_rate: PositiveFloat = 2e-4
     actor_weight_decay: NonNegativeFloat = 0
     critic_learning_rate: PositiveFloat = 3e-4
@@ -151,4 +153,13 @@ class ActorCriticConfig(ActorConfig):
                 f"agent.context + agent.horizon = {self.context} + {self.horizon} is beyond the "
                 f"{frames} frames that the world model trains on (wm.sequence_length). Lower one "
                 "of them, or train a world model on longer sequences."
+            )
+
+    def check_reward(self, reward: RewardConfig, state: StateSpec) -> None:
+        if reward.learnt and self.language_share < 1:
+            raise UserError(f"{reward.name} needs a sentence. Add --set agent.language_share=1.")
+        if reward.learnt and state.filtered:
+            raise UserError(
+                f"{reward.name} learns from single frames, but this model's latent needs their "
+                "history. Choose another reward.name."
             )

@@ -49,7 +49,7 @@ def diagnose(stage: "ActorCritic", batch: Batch, noise: Noise) -> dict[str, Tens
     alike = batch["meaning"] == batch["meaning"][:, None]
     retrieved = (pairs[:, 0] @ pairs[:, 1].T).argmax(1, keepdim=True)
     return {
-        **{k: stage.reward(v.between(1), expert.between(1)).mean() for k, v in rollouts.items()},
+        **{k: imagination.rewards(v).mean() for k, v in rollouts.items()},
         "action_error": action_error(proposed),
         "action_error_with_recognised_plan": action_error(recognised),
         "plan_kl": categorical.kl(recognised, proposed).mean(),

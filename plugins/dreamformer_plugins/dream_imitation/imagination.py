@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
+from torch.func import functional_call
 
 from dreamformer.dreaming.returns import lambda_returns
 from dreamformer.dreaming.rollout import replay, rollout
@@ -69,16 +70,23 @@ class Imagination(Experience):
     @cached_property
     def returns(self) -> Returns:
         config, states = self.config, self.agent.see(self.rollout.states)
-        rewards = self.rewards(self.rollout.states)
+        rewards = self.rewards(self.rollout.states, self.config.dreamt_expert)
         targets = self.stage.target.value(states[:, 1:], self.condition)
         returns = lambda_returns(rewards, targets, config.discount, config.td_lambda)
         values = self.agent.critic.value(states[:, :-1].detach(), self.condition.detach())
         return Returns(rewards, returns, values)
 
-    def rewards(self, imagined: States) -> Tensor:
+    def rewards(self, imagined: States, dreamt_expert: bool = False) -> Tensor:
         """(B, H - 1): Eq. 1 or its like, for the state that each action arrives in."""
+        if judge := self.agent.judge:
+            origin = self.stage.latents(self.batch["origin"], self.noise)
+            fixed = {name: weight.detach() for name, weight in judge.named_parameters()}
+            inputs = origin, imagined.z[:, 1:].flatten(2), self.batch["sentence"]
+            rewards: Tensor = functional_call(judge, fixed, inputs)
+            return rewards
+        assert self.stage.reward
         expert = self.observed.between(self.context)
-        if self.config.dreamt_expert:
+        if dreamt_expert:
             expert = self.under(self.batch[ACTION][:, self.context :])
         return self.stage.reward(imagined.between(1), expert.between(1))
 

@@ -67,16 +67,17 @@ class WindowObserver(Observer):
 
 @dataclass
 class AgentFutures(Futures):
-    """They follow the last of one row's observed states, and the critic scores them."""
+    """They follow one row's last observed state, and the judge or else the critic scores them."""
 
     agent: Agent
     dynamics: Dynamics
     observed: States
-    condition: Tensor  # (1, condition)
+    carry: Carry
     noise: Noise
 
     def of_policy(self, count: int, steps: int) -> Rollout:
-        agent, projected = self.agent, self.agent.project(self.condition)
+        agent, projected = self.agent, self.carry.projected
+        assert projected is not None
 
         def choose(state: States, _: int) -> Choice:
             chunks = agent.head.sample(agent.features(agent.see(state), projected)[0], self.noise)
@@ -89,8 +90,12 @@ class AgentFutures(Futures):
         return replay(self.dynamics, self.observed, self._last, actions, self.noise, len(actions))
 
     def score(self, rollout: Rollout) -> Tensor:
-        states = self.agent.see(rollout.states.between(1))
-        return self.agent.critic.value(states, self.condition).mean(1)
+        carry, states = self.carry, rollout.states.between(1)
+        assert not (carry.origin is None or carry.sentence is None or carry.condition is None)
+        if judge := self.agent.judge:
+            rewards: Tensor = judge(carry.origin.flatten(2), states.z.flatten(2), carry.sentence)
+            return rewards.mean(1)
+        return self.agent.critic.value(self.agent.see(states), carry.condition).mean(1)
 
     @property
     def _last(self) -> int:
@@ -104,10 +109,10 @@ def policy_of(agent: Agent, setup: AgentSetup, config: ActorCriticConfig) -> Act
     observer = WindowObserver(agent, setup, config.context * remembers)
 
     def plan(now: Latent, carry: Carry, count: int) -> Tensor:
-        assert planner and carry.condition is not None
+        assert planner
         seed = int(carry.noise.uniform((1,)) * 2**31)
         noise, observed = Noise(seed, now.z.device), observer.observe(now, [carry.history])
-        futures = AgentFutures(agent, setup.world_model.dynamics, observed, carry.condition, noise)
+        futures = AgentFutures(agent, setup.world_model.dynamics, observed, carry, noise)
         return agent.round_switches(planner.plan(futures, count, noise).clamp(-1, 1))
 
     return ActorPolicy(

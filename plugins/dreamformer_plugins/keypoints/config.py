@@ -6,7 +6,7 @@ from dreamformer_schemas.parts import LatentSpec, SensingTokenizerConfig, Width
 
 
 class KeypointsConfig(SensingTokenizerConfig):
-    """Each view as a few points, from which it is painted again. Not in the paper."""
+    """Each view as a few points, from which it is decoded again. Not in the paper."""
 
     points: Width = 12
     """In each view."""
@@ -14,15 +14,15 @@ class KeypointsConfig(SensingTokenizerConfig):
     """What a point holds besides its position, such as whether its object is in sight."""
     channels: Width = 32
     patch: int = Field(4, ge=1, le=64)
-    """The side, in pixels, of one cell of the maps on which points are found and painted."""
+    """The side, in pixels, of one cell of the maps on which points are found and decoded."""
     noise: NonNegativeFloat = 0.01
-    """On a point while it learns to paint, in units of half a view's side."""
+    """On a point while it learns to decode, in units of half a view's side."""
     rarity: float = Field(0.5, ge=0, le=1)
     """A pixel's error is divided by its colour's area in the frame, to this power."""
     slowness: NonNegativeFloat = 15
     """The weight of the points' movement between frames, beside the summed squared error."""
     scenery: str = ""
-    """A fixed camera, from whose mean colour the painter chooses its backdrop. The points then
+    """A fixed camera, from whose mean colour the decoder chooses its backdrop. The points then
     need not say which scene it is, and an agent cannot learn each scene by heart from them."""
 
     def latent(self, data: DataSpec) -> LatentSpec:

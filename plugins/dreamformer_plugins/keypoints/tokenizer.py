@@ -34,7 +34,7 @@ class Keypoints(Tokenizer):
         self.layers = nn.ModuleList(self.views)
         self.blend = relu_mlp(3, 32, BACKDROPS) if config.scenery else None
         for view in self.views:
-            for layers in (view.features, view.heat, view.painter):
+            for layers in (view.features, view.heat, view.decoder):
                 layers.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.register_buffer("mean", torch.zeros(config.latent(data).width))
         self.register_buffer("spread", torch.ones_like(self.mean))
@@ -50,24 +50,24 @@ class Keypoints(Tokenizer):
 
     def decode(self, z: Tensor) -> Views:
         measured = z.flatten(0, 2) * self.spread + self.mean
-        painted = self._paint(measured, measured[:, -3:])
-        return {name: frames.unflatten(0, z.shape[:2]) for name, frames in painted.items()}
+        decoded = self._decode(measured, measured[:, -3:])
+        return {name: frames.unflatten(0, z.shape[:2]) for name, frames in decoded.items()}
 
     def losses(self, views: Views, latent: Latent) -> Losses:
-        # Only a sequence's first frame is painted: its neighbours would teach little more.
+        # Only a sequence's first frame is decoded: its neighbours would teach little more.
         config, errors, usual = self.config, [], []
         measured = latent.z[:, 0, 0] * self.spread + self.mean
         colour = measured[:, -3:]
         if config.scenery:  # from the frame itself, which the encoder may have seen recoloured
             haze = HAZE * (latent.z - latent.code)[:, 0, 0, -3:] * self.spread[-3:]
             colour = _mean_colour(views[config.scenery][:, 0]) + haze
-        painted = self._paint(measured, colour)
+        decoded = self._decode(measured, colour)
         for name, view in zip(self.cameras, self.views, strict=True):
             frames, weights = (
                 to_signed(views[name][:, 0]),
                 rarity_weights(views[name][:, 0], config.rarity),
             )
-            errors.append(((painted[name] - frames).square() * weights).sum())
+            errors.append(((decoded[name] - frames).square() * weights).sum())
             usual.append(view.usual_loss(frames))
         reconstruction = torch.stack(errors).sum() / len(latent.z)
         movement = masked_mean((latent.code.diff(dim=1) * self.spread).abs().sum(-1), latent.real)
@@ -80,12 +80,12 @@ class Keypoints(Tokenizer):
         self.mean.copy_(mean)
         self.spread.copy_(spread + LEAST_SPREAD)
 
-    def _paint(self, measured: Tensor, colour: Tensor) -> Views:
+    def _decode(self, measured: Tensor, colour: Tensor) -> Views:
         shape = (len(self.views), self.config.points, 2 + self.config.values)
         points = measured[:, : shape[0] * shape[1] * shape[2]].unflatten(1, shape).unbind(1)
         blend = self.blend(CONTRAST * colour).softmax(-1) if self.blend else None
         return {
-            name: view.paint(its, blend)
+            name: view.decode(its, blend)
             for name, view, its in zip(self.cameras, self.views, points, strict=True)
         }
 

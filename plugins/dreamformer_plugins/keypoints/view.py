@@ -11,13 +11,13 @@ from dreamformer_plugins.keypoints.config import KeypointsConfig
 from dreamformer_schemas.data import Size
 
 SHARPNESS = 4  # of the spatial softmax, so that points settle on objects early
-BLOB = 1.2  # cells: the first standard deviation of a painted point
+BLOB = 1.2  # cells: the first standard deviation of a decoded point
 PACE = 3  # parameters that have far to go are scaled by this, and so learn as much faster
 BACKDROPS = 6
 
 
 class Scenery(nn.Module):
-    """What the painter adds for each kind of scene: to its maps, and to the picture itself."""
+    """What the decoder adds for each kind of scene: to its maps, and to the picture itself."""
 
     def __init__(self, config: KeypointsConfig, size: Size, cells: int) -> None:
         super().__init__()
@@ -26,9 +26,9 @@ class Scenery(nn.Module):
 
 
 class View(nn.Module):
-    """Finds points with a spatial softmax, and paints each as a Gaussian blob.
+    """Finds points with a spatial softmax, and draws each as a Gaussian blob.
 
-    The painter gets positions in no other form, so a point has to lie on what it describes.
+    The decoder gets positions in no other form, so a point has to lie on what it describes.
     """
 
     rows: Tensor
@@ -54,12 +54,13 @@ class View(nn.Module):
         self.palette = nn.Parameter(torch.randn(points, config.values + 1, channels) / 2)
         self.backdrop = nn.Parameter(torch.zeros(height * width, channels))
         self.scenery = Scenery(config, size, height * width) if config.scenery else None
-        self.painter = nn.Sequential(
+        self.decoder = nn.Sequential(
             nn.ReLU(),
             nn.Conv2d(channels, 2 * channels, 3, 1, 1),
             nn.ReLU(inplace=True),
             nn.Conv2d(2 * channels, 3 * patch**2, 1),
         )
+        self.register_load_state_dict_pre_hook(_migrate)  # type: ignore[no-untyped-call]
 
     def find(self, frames: Tensor) -> Tensor:
         """(frames, height, width, 3) in [-1, 1] -> points, in [-1, 1]"""
@@ -75,7 +76,7 @@ class View(nn.Module):
             positions = attention @ torch.cartesian_prod(self.rows, self.columns)
         return torch.cat([positions, values], dim=-1)
 
-    def paint(self, points: Tensor, blend: Tensor | None) -> Tensor:
+    def decode(self, points: Tensor, blend: Tensor | None) -> Tensor:
         """points, and shares (frames, BACKDROPS) -> (frames, height, width, 3)"""
         down, across = (
             self._blob(points[..., :1], self.rows),
@@ -90,7 +91,7 @@ class View(nn.Module):
         if self.scenery and blend is not None:
             maps = maps + PACE * einsum(blend, self.scenery.maps, "n s, s p c -> n p c")
             usual = usual + einsum(blend, self.scenery.pictures, "n s, s h w c -> n h w c")
-        patches = self.painter(rearrange(maps, "n (h w) c -> n c h w", h=len(self.rows)))
+        patches = self.decoder(rearrange(maps, "n (h w) c -> n c h w", h=len(self.rows)))
         image: Tensor = rearrange(patches, "n (p q c) h w -> n (h p) (w q) c", p=self.patch, c=3)
         return image[:, : self.size[0], : self.size[1]] + PACE * usual
 
@@ -101,3 +102,9 @@ class View(nn.Module):
     def _blob(self, position: Tensor, grid: Tensor) -> Tensor:
         width = BLOB * 2 / len(grid) * (PACE * self.log_width).exp()
         return (-((position - grid) / width).square() / 2).exp()
+
+
+def _migrate(_: nn.Module, weights: dict[str, Tensor], prefix: str, *rest: object) -> None:
+    """Runs of format version 1 have another name for the decoder."""
+    for old in [name for name in weights if name.startswith(f"{prefix}painter.")]:
+        weights[old.replace("painter.", "decoder.")] = weights.pop(old)

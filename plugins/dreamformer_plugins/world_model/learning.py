@@ -16,7 +16,7 @@ from dreamformer.interfaces.tokenizer import Views
 from dreamformer.interfaces.world_model import WorldModel
 from dreamformer.loading import build_world_model
 from dreamformer.nn.noise import Noise
-from dreamformer.nn.pixels import random_shift, recolour
+from dreamformer.nn.pixels import color_jitter, random_shift
 from dreamformer_plugins.world_model.config import WorldModelLearningConfig
 from dreamformer_plugins.world_model.samplers import windows
 from dreamformer_plugins.world_model.tokenizer_first import DYNAMICS, LatentPhase, TokenizerFirst
@@ -80,7 +80,7 @@ class WorldModelLearning(TokenizerFirst):
     def _color_jitter(self, views: Views, noise: Noise) -> Views:
         if not (self.training and (reach := self.config.recolour)):
             return views
-        return views | {name: recolour(views[name], reach, noise) for name in self.cameras}
+        return views | {name: color_jitter(views[name], reach, noise) for name in self.cameras}
 
     def _sequences(self, data: DataSource, subset: Subset, fields: Sequence[str]) -> Sampler:
         size, length = self.config.batch_size, self.config.sequence_length
