@@ -12,6 +12,12 @@ from dreamformer_schemas.base import UserError
 from dreamformer_schemas.catalogue import Catalogue, PartEntry, RecipeEntry, Setting
 from dreamformer_schemas.recipe import Recipe
 
+NESTED = {
+    "logger": "loggers.{}",
+    "head": "agent.head",
+    "objective": "agent.objectives.{}",
+    "planner": "agent.inference.planner",
+}
 BOUNDS = {"minimum": ">=", "exclusiveMinimum": ">", "maximum": "<=", "exclusiveMaximum": "<"}
 
 
@@ -37,7 +43,7 @@ def catalogue(name: str | None = None) -> Catalogue:
 def _entry(part: Part, package: str, in_full: bool) -> PartEntry:
     config, settings = part.config, None
     if in_full:
-        section = f"loggers.{part.name}" if config.kind == "logger" else config.kind
+        section = NESTED.get(config.kind, config.kind).format(part.name)
         prefix = f"{section}." * (section.partition(".")[0] in Recipe.model_fields)
         settings = [
             Setting(key=prefix + key, adjustable=key.partition(".")[0] in config.adjustable, **rest)

@@ -27,6 +27,7 @@ from dreamformer_schemas import (
     run,
     store,
 )
+from dreamformer_schemas.agent_parts import HeadConfig, ObjectiveConfig, PlannerConfig
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.parts import PartConfig
 
@@ -86,6 +87,9 @@ def _recipe() -> Json:
         key: _one_of(choices(key)) if issubclass(model, PartConfig) else found[model, "validation"]
         for key, model in SECTIONS.items()
     }
+    for base, kind in ((HeadConfig, "head"), (PlannerConfig, "planner")):
+        shared["$defs"][base.__name__] = _one_of(choices(kind))
+    shared["$defs"][ObjectiveConfig.__name__] = {"anyOf": list(choices("objective").values())}
     sections["loggers"] = _table(choices("logger"))
     known = sorted(path.stem for path, _ in registry.recipes)
     extends = {"type": "string", "description": "A recipe's name, or a file.", "examples": known}

@@ -67,10 +67,12 @@ def rename_optimizers(tensors: dict[str, Value], optimizers: Container[str]) -> 
 
 def _phases(recipe: Recipe, stage: StageName) -> dict[str, float]:
     """The share of the stage at which each ends; none for a stage whose phases are unknown."""
+    if stage != "wm" or not hasattr(recipe, "wm"):
+        return {}
     wm = recipe.wm.model_dump()
-    if stage == "wm" and wm["name"] == "end-to-end" and wm["tokenizer_first"]:
+    if wm["name"] == "end-to-end" and wm["tokenizer_first"]:
         return {"tokenizer": wm["tokenizer_first"], "dynamics": 1}
-    if stage == "wm" and wm["name"] == "staged":
+    if wm["name"] == "staged":
         last = {"dynamics": 1 - wm["decoder"]["share"], "decoder": 1} if recipe.decoder else {}
         return {"tokenizer": wm["tokenizer"]["share"], "dynamics": 1} | last
     return {}

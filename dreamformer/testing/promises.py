@@ -45,5 +45,5 @@ def with_a_twin(build: Callable[[], Module]) -> tuple[Module, Module]:
         build()
     torch.manual_seed(0)
     model, twin = build().eval(), build().eval()
-    twin.load_state_dict(safetensors.torch.load(serialise(model.state_dict())))
+    twin.load_state_dict(safetensors.torch.load(serialise(model.state_dict(), step="0")))
     return model, twin

@@ -44,7 +44,8 @@ def test_the_paper_recipe_holds_tables_v_and_vi():
 
 @pytest.mark.parametrize("name", [path.stem for path, _ in installed().recipes])
 def test_every_recipe_fits_calvins_frames(name):
-    load_recipe(name).check_world_model(toys.CALVIN)
+    recipe = load_recipe(name)
+    (recipe.check_world_model if "wm" in recipe.stages else recipe.check_agent)(toys.CALVIN)
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,7 @@ def test_a_parts_settings_are_shown_as_set_takes_them():
     assert settings["agent.plan.kl_weight"].default == 0.01  # its own table's, not the class's
     assert settings["agent.batch_size"].description.startswith("Sequences in one update")
     assert settings["agent.plans"].takes == "categorical, gaussian, none"
-    assert [settings[f"agent.{k}"].adjustable for k in ("inference.replan_every", "bins")] == [
+    assert [settings[f"agent.{k}"].adjustable for k in ("inference.replan_every", "head.bins")] == [
         True,
         False,
     ]

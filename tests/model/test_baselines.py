@@ -92,7 +92,7 @@ def test_the_hands_frame_agrees_with_pybullets_rotations():
 def errands(tmp_path_factory):
     """The sentence sets the first motion, the picture the second, and the hand is turned."""
     path = tmp_path_factory.mktemp("errands") / "play"
-    with new_store(path, ROBOT) as store:
+    with new_store(path, ROBOT.changed(actions=ROBOT.dimensions)) as store:
         for way in (-1, 1):
             for light in (-1, 1):
                 frames = {name: np.stack([value] * 12) for name, value in seen(light).items()}
