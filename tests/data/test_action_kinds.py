@@ -140,6 +140,20 @@ def test_increments_that_fill_the_unit_range_mean_what_they_always_meant(tmp_pat
     assert small.actions == (ActionDimension(kind="increment"),) * 3  # a run fits their range
 
 
+def test_the_example_in_the_manual_of_0_2_writes_the_same_store(tmp_path):
+    spec = DataSpec(cameras={"top": (48, 64)}, vectors={"joints": 6}, action_size=4)
+    rng = np.random.default_rng(0)
+    with new_store(tmp_path, spec, frame_rate=15) as writer:
+        for subset in ("training", "training", "validation"):
+            frames = {
+                "top": rng.integers(256, size=(100, 48, 64, 3), dtype=np.uint8),
+                "joints": rng.normal(size=(100, 6)),
+                "action": rng.uniform(-1, 1, size=(100, 4)),
+            }
+            writer.add(frames, [Label(start=10, stop=60, text="wave")], subset=subset)
+    assert open_data([tmp_path]).fingerprint().startswith("36e607e1f4c6b2f93191b658")
+
+
 def test_a_sensed_gripper_does_not_make_targets_of_an_unsensed_arm(tmp_path):
     def arm_and_gripper(joints, rng):
         return np.c_[targets(joints, rng)[:, 0], np.sin(np.arange(FRAMES)[:, None] / [3, 4, 9])]
