@@ -54,7 +54,7 @@ def _of_replay(replay: ReplaySuccess) -> Iterator[str]:
             f"Under their own actions, {replay.dreamt:.0%} of the demonstrations succeed in the "
             f"dream, against {replay.recorded:.0%} in the recordings: actions do too little to "
             "objects. Train the dynamics for longer, and on their own rollouts "
-            "(sequence_model.rollout_steps)."
+            "(wm.rollout_steps)."
         )
     elif weak := [
         task

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from dreamformer.interfaces.losses import Losses
 from dreamformer.interfaces.tokenizer import Latent
 from dreamformer.nn.noise import Noise
+from dreamformer_schemas.base import UserError
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,13 @@ class SequenceModel(Dynamics):
 
     @abstractmethod
     def losses(self, latent: Latent, actions: Tensor, step: int) -> Losses: ...
+
+    def rollout_loss(self, imagined: States, truth: Latent) -> Tensor:
+        """Of its own T imagined states against those T real frames, for `wm.rollout_steps`.
+
+        The first state is the real one that the rollout began from, and has no error.
+        """
+        raise UserError("This sequence model cannot learn from rollouts. Set wm.rollout_steps=0.")
 
     def learn(self, latent: Latent, actions: Tensor, step: int) -> tuple[Latent, Losses]:
         """Its losses, and the latent with what is `decodable` as its z."""

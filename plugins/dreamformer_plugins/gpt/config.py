@@ -63,6 +63,10 @@ class BackboneConfig(SequenceModelConfig):
 class ContinuousGPTConfig(BackboneConfig):
     """The GPT over a continuous latent, whose change it predicts. Not in the paper."""
 
+    huber: NonNegativeFloat = 0
+    """The error, in standard deviations, below which it is squared. At 0 the model learns the
+    median change, and an object's median change is none."""
+
     def state(self, latent: LatentSpec, frames: int) -> StateSpec:
         return self._state(latent, "continuous")
 
@@ -86,6 +90,9 @@ class GPTConfig(BackboneConfig):
     dynamics_weight: Ramp = (1.0, 2.0)
     """beta_4, likewise."""
     ramp_steps: PositiveInt = 250_000
+    change_weight: float = Field(1, ge=1)
+    """Not in the paper: with `wm.rollout_steps`, how many times as much a category counts once its
+    likeliest class has changed from the rollout's start."""
 
     def kl_weights(self, step: int) -> tuple[float, float]:
         """beta_3 and beta_4 on their cosine ramp."""

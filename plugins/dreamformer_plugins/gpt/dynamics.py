@@ -1,8 +1,10 @@
 """The dynamics predictor of Eq. 2, and the KL terms of Eq. 6."""
 
+import torch
 from torch import Tensor
 
 from dreamformer.interfaces.losses import Losses
+from dreamformer.interfaces.sequence_model import States
 from dreamformer.interfaces.tokenizer import Latent
 from dreamformer.nn import categorical
 from dreamformer.nn.masks import masked_mean
@@ -45,3 +47,10 @@ class GPT(Backbone):
             "kl": masked_mean(kl, real),
         }
         return Losses(beta_3 * representation + beta_4 * dynamics, terms)
+
+    def rollout_loss(self, imagined: States, truth: Latent) -> Tensor:
+        posterior = truth.code.float().unflatten(-1, (-1, self.classes))
+        likeliest, prior = posterior.argmax(-1), self.prior(imagined.h[:, 1:])
+        weights = torch.where(likeliest[:, 1:] == likeliest[:, :1], 1, self.config.change_weight)
+        each = categorical.kl(posterior[:, 1:].unsqueeze(-2), prior.unsqueeze(-2))
+        return masked_mean((weights * each).sum(-1), truth.real)

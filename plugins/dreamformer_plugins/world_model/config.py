@@ -1,6 +1,6 @@
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
 from dreamformer_schemas.base import Schema
 from dreamformer_schemas.parts import Depth, Probability, Width, WorldModelAlgorithmConfig
@@ -27,6 +27,20 @@ class WorldModelLearningConfig(WorldModelAlgorithmConfig):
     frames. In the rest it is fixed, and the sequence model learns from cached latents."""
     tokenizer_batch_size: Width = 64
     """Pairs in each of those first updates."""
+    rollout_steps: NonNegativeInt = 0
+    """Not in the paper: the sequence model learns from rollouts of so many steps on its own
+    predictions. On cached latents that is its whole loss; otherwise it is added to Eq. 3."""
+    context_noise: Probability = 0
+    """Not in the paper: on the real frames before such a rollout. It is a standard deviation for a
+    continuous latent, and for a categorical one the share of classes that are drawn at random."""
+
+    @model_validator(mode="after")
+    def _rollouts_fit(self) -> Self:
+        if self.rollout_steps >= self.sequence_length:
+            raise ValueError("rollout_steps must be below sequence_length; lower it")
+        if self.context_noise and not self.rollout_steps:
+            raise ValueError("context_noise needs rollout_steps above 0")
+        return self
 
     def batch_sizes(self) -> dict[str, int]:
         first = {"tokenizer_batch_size": self.tokenizer_batch_size} if self.tokenizer_first else {}

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 import torch
+from torch import Tensor
 
 from dreamformer.data.latents import CODE
 from dreamformer.data.windows import REAL
@@ -12,12 +13,13 @@ from dreamformer.interfaces.algorithm import Batch, Sampler, Step
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.interfaces.losses import Losses
 from dreamformer.interfaces.sequence_model import SequenceModel
-from dreamformer.interfaces.tokenizer import Views
+from dreamformer.interfaces.tokenizer import Latent, Views
 from dreamformer.interfaces.world_model import WorldModel
 from dreamformer.loading import build_world_model
 from dreamformer.nn.noise import Noise
 from dreamformer.nn.pixels import color_jitter, random_shift
 from dreamformer_plugins.world_model.config import WorldModelLearningConfig
+from dreamformer_plugins.world_model.own_rollouts import rollout_loss
 from dreamformer_plugins.world_model.samplers import windows
 from dreamformer_plugins.world_model.tokenizer_first import DYNAMICS, LatentPhase, TokenizerFirst
 from dreamformer_schemas.base import UserError
@@ -31,11 +33,11 @@ class WorldModelLearning(TokenizerFirst):
     def __init__(self, config: WorldModelLearningConfig, recipe: Recipe, spec: DataSpec) -> None:
         super().__init__()
         self.config, self.cameras = config, sorted(recipe.tokenizer.views(spec))
-        self.fields = recipe.tokenizer.fields(spec)
-        if config.tokenizer_first and recipe.tokenizer.latent(spec).embedding:
+        self.fields, self.shape = recipe.tokenizer.fields(spec), recipe.tokenizer.latent(spec)
+        if (config.tokenizer_first or config.rollout_steps) and self.shape.embedding:
             raise UserError(
                 f"{recipe.tokenizer.name} cannot learn without its sequence model. Add --set "
-                "wm.tokenizer_first=0."
+                "wm.tokenizer_first=0 and wm.rollout_steps=0."
             )
         self.model = build_world_model(recipe, spec)
 
@@ -49,11 +51,18 @@ class WorldModelLearning(TokenizerFirst):
             return tokenizer.losses(views, latent)
         latent, sequence = self.model.dynamics.learn(latent, batch[ACTION][:, :-1], step.number)
         frames = tokenizer.losses(views, latent)
-        return Losses(frames.total + sequence.total, frames.terms | sequence.terms)  # Eq. 3
+        total, terms = frames.total + sequence.total, frames.terms | sequence.terms  # Eq. 3
+        if self.config.rollout_steps:
+            terms["rollout"] = self._rollout_loss(latent, batch, step)
+            total = total + terms["rollout"]
+        return Losses(total, terms)
 
     def dynamics_losses(self, batch: Batch, step: Step) -> Losses:
         latent = self.model.tokenizer.sample(batch[CODE].float(), step.noise)
         latent = replace(latent, real=batch.get(REAL))
+        if self.config.rollout_steps:
+            error = self._rollout_loss(latent, batch, step)
+            return Losses(error, {"rollout": error})
         return self.model.dynamics.losses(latent, batch[ACTION][:, :-1], step.number)
 
     def sampler(self, data: DataSource, subset: Subset) -> Sampler:
@@ -76,6 +85,11 @@ class WorldModelLearning(TokenizerFirst):
             fused=config.fused_optimizer,
         )
         return {"world_model": adamw}
+
+    def _rollout_loss(self, latent: Latent, batch: Batch, step: Step) -> Tensor:
+        return rollout_loss(
+            self.model.dynamics, latent, batch[ACTION], self.shape, self.config, step
+        )
 
     def _color_jitter(self, views: Views, noise: Noise) -> Views:
         if not (self.training and (reach := self.config.recolour)):
