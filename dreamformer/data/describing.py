@@ -34,10 +34,7 @@ class Description(NamedTuple):
 
     def settled(self) -> DataSpec:
         if self.unclear:
-            raise UserError(
-                f"{self.question()} `data import` takes that option, and makes a store that "
-                "remembers it."
-            )
+            raise UserError(f"{self.question()} `train` and `data import` take that option.")
         return self.spec
 
 

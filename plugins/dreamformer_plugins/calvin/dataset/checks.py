@@ -76,7 +76,7 @@ def action_findings(
     message += (
         f" {_cause(robot, achieved, actions, wrong)} A policy that learns them fails in CALVIN. "
         "Mend them, or use the data as released. To insist on them, give --trust-actions to "
-        "`data import`."
+        "`train` or `data import`."
     )
     return [Finding(severity="fault", kind=WRONG_ACTIONS, message=message, episode=episode)]
 
