@@ -41,6 +41,13 @@ def collect(
     frames: Annotated[
         int | None, typer.Option(min=1, help="Training frames; by default the recipe's.")
     ] = None,
+    policy: Annotated[
+        Path | None,
+        typer.Option(metavar="RUN", help="Record this run's own attempts, in place of the script."),
+    ] = None,
+    episodes: Annotated[
+        int | None, typer.Option(min=1, show_default="200", help="With --policy: how many.")
+    ] = None,
     seed: SeedOption = None,
     workers: WorkersOption = None,
     as_json: JsonOption = False,
@@ -49,14 +56,33 @@ def collect(
     from dreamformer.data.collect import collect as collect_play
     from dreamformer.data.info import data_info
 
-    if split is not None and scenes is not None:
-        raise UserError("--split and --scenes both name the scenes. Give one of them.")
-    given = {"simulator": sim, "frames": frames, "seed": seed}
-    changes = [f"collect.{key}={value}" for key, value in given.items() if value is not None]
-    settings = load_recipe(recipe or DEFAULT_RECIPE, [*(overrides or ()), *changes]).collect
-    if split is not None:
-        scenes = find_split(split, settings.simulator).training_scenes
-    collect_play(settings, scenes, out, renderer=renderer, sim_root=sim_root, workers=workers)
+    if policy:
+        from dreamformer.evaluation.attempts import collect_attempts
+
+        if recipe or split or scenes or frames:
+            raise UserError("With --policy the run says what is recorded, and --episodes how much.")
+        collect_attempts(
+            policy,
+            out,
+            episodes=episodes,
+            simulator=sim,
+            sim_root=sim_root,
+            renderer=renderer,
+            overrides=overrides or (),
+            seed=seed,
+            workers=workers,
+        )
+    elif episodes:
+        raise UserError("--episodes goes with --policy. For scripted play, give --frames.")
+    else:
+        if split is not None and scenes is not None:
+            raise UserError("--split and --scenes both name the scenes. Give one of them.")
+        given = {"simulator": sim, "frames": frames, "seed": seed}
+        changes = [f"collect.{key}={value}" for key, value in given.items() if value is not None]
+        settings = load_recipe(recipe or DEFAULT_RECIPE, [*(overrides or ()), *changes]).collect
+        if split is not None:
+            scenes = find_split(split, settings.simulator).training_scenes
+        collect_play(settings, scenes, out, renderer=renderer, sim_root=sim_root, workers=workers)
     result = data_info(out, check_frames=False)
     lines = [
         f"{name.capitalize()}: {part.frames:,} frames of scenes {''.join(part.scenes)}, with "

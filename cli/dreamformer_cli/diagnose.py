@@ -90,7 +90,8 @@ def fidelity_table(found: Fidelity) -> Iterator[Table]:
 
 def _replays(found: ReplaySuccess) -> Table:
     rows = table("Replay success, by the judge", "", "Labels", "Recorded", "Dreamt", "Shuffled")
-    for name, each in [*found.tasks.items(), ("All", found)]:
+    failures = [("Real failures", found.failures)] if found.failures else []
+    for name, each in [*found.tasks.items(), ("All", found), *failures]:
         rates = (f"{rate:.0%}" for rate in (each.recorded, each.dreamt, each.shuffled))
         rows.add_row(name, str(each.labels), *rates)
     return rows

@@ -215,5 +215,7 @@ def _training(result: EvalResult) -> Iterator[str]:
             facts.append(f"scenes {data.scenes or 'unknown'}")
         facts.append(f"{origin.actions} actions")
         yield f"{who} trained on {data.training_frames:,} frames ({', '.join(facts)})."
+        if data.attempted_frames:
+            yield f"{data.attempted_frames:,} of them are a policy's own attempts in a simulator."
         if data.stated_scenes:
             yield f"Scenes {data.stated_scenes} were stated with --assume-scenes, not by the data."

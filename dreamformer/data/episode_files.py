@@ -37,6 +37,8 @@ class NewEpisode:
     scene: str | None = None
     warnings: Sequence[Finding] = ()
     """To keep with it. Read after the last piece, so making the pieces may add to them."""
+    attempt: bool = False
+    failures: Sequence[Label] = ()
 
 
 @contextmanager
@@ -82,6 +84,8 @@ def write_episode(folder: Path, spec: DataSpec, episode: NewEpisode, title: str)
         subset=episode.subset,
         scene=episode.scene,
         labels=tuple(episode.labels),
+        attempt=episode.attempt,
+        failures=tuple(episode.failures),
         checksums={name: hasher.hexdigest() for name, hasher in hashers.items()},
         warnings=tuple(episode.warnings),
     )

@@ -135,7 +135,11 @@ class Import:
         warnings = [_inherited(found) for found in own]
         pieces = self._pieces(part, warnings)
         assert part.frames.subset != "unused"
-        return NewEpisode(pieces, part.labels, part.frames.subset, part.frames.scene, warnings)
+        whole = part.frames
+        failures = [each for each in whole.failures if each.stop <= whole.stop - whole.start]
+        return NewEpisode(
+            pieces, part.labels, whole.subset, whole.scene, warnings, whole.attempt, failures
+        )
 
     def _pieces(self, part: _Part, warnings: list[Finding]) -> Iterator[Frames]:
         """After the last, what the checks find is added to `warnings`."""

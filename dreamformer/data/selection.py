@@ -104,6 +104,7 @@ def choose_data(
         origin=data.index.origin,
         scenes=_scenes(data, stated),
         training_frames=sum(episode.stop - episode.start for episode in training_episodes(data)),
+        attempted_frames=sum(e.stop - e.start for e in training_episodes(data) if e.attempt),
         frame_rate=data.frame_rate,
     )
     earlier = _trained_on(run, opening.model, record) if opening.model else []

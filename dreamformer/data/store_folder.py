@@ -133,7 +133,8 @@ def manifest_of(
             raise UserError(f"Episode {number} of {path} was lost. Run the command again.")
         start = episodes[-1].stop if episodes else 0
         stop = start + record.frames
-        episodes.append(Episode(start=start, stop=stop, subset=record.subset, scene=record.scene))
+        about = record.model_dump(include={"subset", "scene", "attempt", "failures"})
+        episodes.append(Episode(start=start, stop=stop, **about))
         labels += shifted(record.labels, start)
         checksums.append(record.checksums)
         kept += [warning.model_copy(update={"episode": number}) for warning in record.warnings]

@@ -122,7 +122,7 @@ class StoreWriter:
             if earlier is None and not (self.path / MANIFEST).exists():
                 shutil.rmtree(folder, ignore_errors=True)
                 scratch.rename(folder)
-            elif earlier != record:
+            elif earlier != record.model_copy(update={"version": earlier and earlier.version}):
                 raise UserError(
                     f"{self.path} was written with other data: episode {self.episodes} differs. "
                     f"Use a new folder, or delete this one."

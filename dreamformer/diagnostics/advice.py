@@ -62,6 +62,11 @@ def _of_replay(replay: ReplaySuccess) -> Iterator[str]:
         if rates.labels >= FEWEST_LABELS and rates.dreamt < 0.6 * rates.recorded
     ]:
         yield f"The world model mostly fails to dream {_listed(weak)}. Record more of that."
+    if replay.failures and replay.failures.dreamt > 0.2:
+        yield (
+            f"{replay.failures.dreamt:.0%} of a policy's real failures succeed in the dream, so "
+            "scores in dreams are too high. Record more attempts with `data collect --policy`."
+        )
     if replay.shuffled > max(0.2, replay.dreamt / 2):
         yield (
             f"Another demonstration's actions succeed in {replay.shuffled:.0%} of the dreams, so "

@@ -4,11 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from dreamformer import registry
+from dreamformer.data.layout import shifted
 from dreamformer.data.selection import DataChoice, choose_data
 from dreamformer.data.windows import Spans
 from dreamformer.diagnostics.advice import advise
 from dreamformer.diagnostics.agent import diagnose_agent, score_snapshots
-from dreamformer.diagnostics.replay import Replayer, replay_success
+from dreamformer.diagnostics.replay import Replayer, rates, replay_success
 from dreamformer.diagnostics.world_model import diagnose_world_model
 from dreamformer.dreaming.starts import spread_labels
 from dreamformer.evaluation.saved import DIAGNOSIS
@@ -76,4 +77,7 @@ def _replay(
         return None
     language = registry.build(run.recipe.language)
     replayer = Replayer(model, run.recipe, fitted_judge(run, model, data, language), language)
-    return replay_success(replayer.outcomes(data, labels), labels)
+    episodes = (each for each in data.index.episodes if each.subset == subset)
+    failed = [label for each in episodes for label in shifted(each.failures, each.start)][:count]
+    failures = rates(replayer.outcomes(data, failed)) if failed else None
+    return replay_success(replayer.outcomes(data, labels), labels, failures)

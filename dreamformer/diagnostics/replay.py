@@ -109,10 +109,13 @@ class Replayer:
         return {name: torch.from_numpy(values).to(self.device) for name, values in frames.items()}
 
 
-def replay_success(outcomes: NDArray[np.bool_], labels: Sequence[Label]) -> ReplaySuccess:
-    def rates(rows: NDArray[np.bool_]) -> ReplayRates:
-        return ReplayRates(labels=len(rows), **dict(zip(KINDS, rows.mean(0), strict=True)))
+def rates(outcomes: NDArray[np.bool_]) -> ReplayRates:
+    return ReplayRates(labels=len(outcomes), **dict(zip(KINDS, outcomes.mean(0), strict=True)))
 
+
+def replay_success(
+    outcomes: NDArray[np.bool_], labels: Sequence[Label], failures: ReplayRates | None = None
+) -> ReplaySuccess:
     tasks = np.array([label.task or label.text for label in labels])
     each = {task: rates(outcomes[tasks == task]) for task in sorted(set(tasks.tolist()))}
-    return ReplaySuccess(**dict(rates(outcomes)), tasks=each)
+    return ReplaySuccess(**dict(rates(outcomes)), tasks=each, failures=failures)

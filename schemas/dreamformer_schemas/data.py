@@ -125,6 +125,15 @@ class Origin(Schema):
     """The simulator's steps from one frame to the next. A policy holds each action as long."""
 
 
+class Label(Schema):
+    """A sentence that describes frames `start` to `stop - 1` of one episode."""
+
+    start: NonNegativeInt
+    stop: PositiveInt
+    text: str
+    task: str | None = None
+
+
 class Episode(Schema):
     """Unbroken frames `start` to `stop - 1`, numbered through the whole source."""
 
@@ -134,15 +143,10 @@ class Episode(Schema):
     """A run calls validation frames unused where it also trains on them. No store does."""
     scene: str | None = None
     """One capital letter, or none where it is unknown."""
-
-
-class Label(Schema):
-    """A sentence that describes frames `start` to `stop - 1` of one episode."""
-
-    start: NonNegativeInt
-    stop: PositiveInt
-    text: str
-    task: str | None = None
+    attempt: bool = False
+    """Whether it is a trained policy's own, and so took interaction with a simulator."""
+    failures: tuple[Label, ...] = ()
+    """The instructions of an attempt that were not carried out. They count from its own start."""
 
 
 class DataIndex(Schema):

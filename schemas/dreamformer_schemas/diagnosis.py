@@ -42,6 +42,8 @@ class ReplayRates(Schema):
 
 class ReplaySuccess(ReplayRates):
     tasks: dict[str, ReplayRates]
+    failures: ReplayRates | None = None
+    """Of a policy's held-out failures, if the data has any. Every success here is a false one."""
 
 
 class SnapshotScore(Schema):

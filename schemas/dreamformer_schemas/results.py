@@ -92,6 +92,8 @@ class TrainingData(Schema):
     """What one stage trained on."""
 
     training_frames: int
+    attempted_frames: int = optional(0)
+    """Those of them that are a policy's own attempts in a simulator."""
     origin: Origin
     scenes: str | None
     """As sorted letters; none if any is unknown."""

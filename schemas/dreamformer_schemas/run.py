@@ -30,6 +30,8 @@ class DataRecord(Schema):
     scenes: str | None
     """The scenes of the training frames, as sorted letters; none if any is unknown."""
     training_frames: int
+    attempted_frames: int = 0
+    """Those of them that are a policy's own attempts in a simulator."""
     frame_rate: float | None = None
     """Frames a second; none where the run did not record it."""
 

@@ -52,11 +52,13 @@ class StorePlan(Schema):
 class EpisodeRecord(Schema):
     """`episode.json`, beside one episode's frames. Its labels count from its own start."""
 
-    version: int = 1
+    version: int = 2
     frames: PositiveInt
     subset: Subset
     scene: str | None
     labels: tuple[Label, ...]
+    attempt: bool = False
+    failures: tuple[Label, ...] = ()
     checksums: dict[str, str]
     """The SHA-256 of each field's file."""
     warnings: tuple[Finding, ...] = ()

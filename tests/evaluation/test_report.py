@@ -13,11 +13,13 @@ from typer.testing import CliRunner
 from dreamformer.evaluation.folder import Folder, results_of
 from dreamformer.evaluation.report import report
 from dreamformer.evaluation.scores import mean_interval, summarise
-from dreamformer.runtime.files import digest
+from dreamformer.run import PROGRESS
+from dreamformer.runtime.files import digest, write_json
 from dreamformer.runtime.images import write_video
 from dreamformer_cli.report import app
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.results import ChainRecord, ChainResult, EvalSetup, Video
+from dreamformer_schemas.run import TrainingState
 from support import ROOT, SHARED, needs_reference
 
 ORIGINAL = ROOT / "tests" / "fixtures" / "run_v1"
@@ -255,3 +257,11 @@ def test_markup_in_a_name_and_in_a_sentence_stays_text(marked, tmp_path, browser
     page = Page(html)
     assert "img" not in page.tags and page.tags.count("video") == 2
     assert f"“{MARKUP}”" in page.text and "2 results side by side · DreamFormer" in page.text
+
+
+def test_a_run_that_the_clock_cut_short_is_named_and_is_no_seed(tmp_path):
+    runs = [run(tmp_path / name, [seed], seed=seed) for seed, name in enumerate("abc")]
+    state = TrainingState(step=RESULT.training_step, cut_short=True)
+    write_json(runs[2] / "agent" / PROGRESS, state)
+    names = [row.name for row in report(runs).tables[0].rows]
+    assert names == ["a, b", "c (agent cut short by the clock)"]

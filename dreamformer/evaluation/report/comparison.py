@@ -46,6 +46,7 @@ def _table(test: Test, entries: Sequence[Entry], names: dict[Path, str]) -> Scor
             if any(other.details.get(key) != words for other in siblings)
             or (key == "step" and seeds[0].weights and not seeds[0].final)
         ]
+        telling += seeds[0].remarks
         name = ", ".join(names[entry.source] for entry in seeds)
         name += f" ({', '.join(telling)})" if telling else ""
         rows.append(_row(name, seeds, methods[0] if rows and test.paired else ()))

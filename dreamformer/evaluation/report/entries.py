@@ -8,7 +8,7 @@ from pathlib import Path
 from dreamformer.data.benchmarks import benchmark_configs
 from dreamformer.evaluation.folder import results_of
 from dreamformer.evaluation.scores import Values, in_a_row, values_of
-from dreamformer.run import COLLECTED, WEIGHTS, Run
+from dreamformer.run import COLLECTED, NOUNS, WEIGHTS, Run
 from dreamformer.run.length import cut_short, ended_by
 from dreamformer.runtime.files import digest, read_json
 from dreamformer_schemas.base import UserError
@@ -46,6 +46,8 @@ class Entry:
     values: Values
     task_info: dict[str, TaskCount]
     reasons: tuple[str, ...]
+    remarks: tuple[str, ...] = ()
+    """What its row's name must say about its training."""
     final: bool = False
     """Whether the weights are those of a finished run."""
 
@@ -98,9 +100,19 @@ def _entry(source: Path, result: EvalResult) -> Entry:
         weights=result.weights or "",
         details=details,
         final=final,
+        remarks=_remarks(source, result),
         values=values_of(result),
         task_info=result.task_info,
         reasons=result.reasons,
+    )
+
+
+def _remarks(source: Path, result: EvalResult) -> tuple[str, ...]:
+    attempted = any(data.attempted_frames for data in result.trained_on.values())
+    short = cut_short(Run.open(source)) if result.weights and Run.exists(source) else []
+    return (
+        *(["trained on a policy's own attempts"] if attempted else []),
+        *(f"{NOUNS[stage]} cut short by the clock" for stage in short),
     )
 
 
