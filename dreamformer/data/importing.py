@@ -134,9 +134,10 @@ class Import:
         own = (found for found in self.findings if part.checks and found.episode == part.number)
         warnings = [_inherited(found) for found in own]
         pieces = self._pieces(part, warnings)
-        assert part.frames.subset != "unused"
         whole = part.frames
-        failures = [each for each in whole.failures if each.stop <= whole.stop - whole.start]
+        assert whole.subset != "unused"
+        # A stretch that was cut from an attempt no longer holds its failures.
+        failures = [each for each in whole.failures if each.stop == whole.stop - whole.start]
         return NewEpisode(
             pieces, part.labels, whole.subset, whole.scene, warnings, whole.attempt, failures
         )
