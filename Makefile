@@ -5,7 +5,7 @@ VENV ?= .venv
 TORCH ?= torch==2.13.0
 BIN := $(VENV)/bin
 
-.PHONY: quickstart test lint install
+.PHONY: quickstart test lint docs install
 
 quickstart: install
 	$(BIN)/dreamformer quickstart
@@ -18,6 +18,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: install
+	$(BIN)/python docs/reference/generate.py
 
 install: $(VENV)/installed
 
