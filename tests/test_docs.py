@@ -8,27 +8,35 @@ Each command is parsed, with its recipe and settings. A comment on the line befo
     <!-- needs WHAT -->  the block's Python is only compiled
 """
 
+import pkgutil
 import re
+import runpy
 import shutil
 import subprocess
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import typer
 
+from dreamformer import catalogue
+from dreamformer.evaluation.saved import dream_scores, last_diagnosis, offline_results
 from dreamformer.recipes import DEFAULT_RECIPE, load_recipe
-from dreamformer.registry import installed
+from dreamformer.registry import Part, Registry, installed
 from dreamformer_cli.app import app
 from dreamformer_schemas.base import UserError
+from lerobot_sets import CAMERA, STATE, Recording, picture
 from support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+REFERENCE = ROOT / "docs" / "reference"
 BLOCK = re.compile(r"(?:<!-- (\w+) ?(.*) -->\n)?```(\w*)\n((?s:.*?))```")
 # With no PATH, the shell finds no real program. It only expands each `dreamformer` command.
 RECORDER = """dreamformer() { printf '%s\\0' "$@"; printf '\\n'; }
 command_not_found_handle() { :; }
 source() { :; }
 """
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def text_of(page):
@@ -90,8 +98,44 @@ def test_links_lead_to_files_and_headings(page):
 def test_the_method_names_code_that_exists_and_the_manual_has_every_command_and_part():
     plugins, manual = ROOT / "plugins" / "dreamformer_plugins", ROOT / "docs"
     for name in re.findall(r"`([\w/]+\.py)`", text_of(manual / "method.md")):
-        assert (ROOT / name).exists() or any(plugins.rglob(name)), name
+        assert (ROOT / name).exists() or (plugins / name).exists(), name
     for name in typer.main.get_command(app).commands:
         assert f"`{name}" in text_of(manual / "commands.md"), name
-    for part, _ in installed().parts:
+    for part in (part for part, package in installed().parts if package == "dreamformer"):
         assert f"`{part.name}`" in text_of(manual / "plugins.md"), part.name
+
+
+def test_the_functions_and_classes_that_the_manual_names_exist():
+    names = re.findall(r"`(dreamformer\w*(?:\.\w+)+)[`(]", "".join(map(text_of, PAGES)))
+    assert len(names) > 20
+    for name in names:
+        pkgutil.resolve_name(name)
+
+
+def test_the_reference_is_what_the_code_says_in_any_terminal_and_beside_any_plugin(monkeypatch):
+    built_in = installed().parts
+    strangers = [(Part(name, built_in[0][0].config, "a:b"), "other") for name in ("gpt", "new")]
+    monkeypatch.setattr(catalogue, "installed", lambda: Registry([*built_in, *strangers]))
+    monkeypatch.setenv("COLUMNS", "20")
+    pages = runpy.run_path(str(REFERENCE / "generate.py"))["pages"]()
+    assert sorted(pages) == sorted(path.name for path in REFERENCE.glob("*.md"))
+    stale = [name for name, text in pages.items() if text != text_of(REFERENCE / name)]
+    assert not stale, "docs/reference is out of date. Run `make docs`, and commit what it writes."
+
+
+def test_the_lerobot_page_leads_from_a_folder_to_a_verdict_and_a_robot(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Recording().write(tmp_path / "my-arm")
+    seen, sent = {CAMERA: picture(0, 0), STATE: [10, -20]}, []
+    brief = {"train": ["--steps", "2", "--workers", "1"], "data": ["--workers", "1"]}
+    for *_, language, code in BLOCK.findall(text_of(ROOT / "docs" / "lerobot.md")):
+        if language == "python":
+            exec(code, {"robot": SimpleNamespace(observe=lambda: seen, send=sent.append)})
+        else:
+            for words in commands(code):
+                assert not app([*words, *brief.get(words[0], [])], standalone_mode=False)
+    run = tmp_path / "runs" / "arm"
+    (verdict,), (score,) = offline_results(run), dream_scores(run)
+    assert list(verdict.action_error) == ["a", "b", "jaw"]
+    assert score.labels == last_diagnosis(run).replay_success.labels == verdict.labels
+    assert np.shape(sent) == (100, 3)
