@@ -28,4 +28,6 @@ $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet $(TORCH)
 	$(BIN)/pip install --quiet --editable ".[dev]"
+	# gym-pusht asks for the build of OpenCV that needs libGL, which servers often lack.
+	$(BIN)/pip install --quiet --force-reinstall --no-deps "opencv-python-headless<5"
 	touch $@

@@ -47,7 +47,7 @@ def _entry(part: Part, package: str, in_full: bool) -> PartEntry:
         prefix = f"{section}." * (section.partition(".")[0] in Recipe.model_fields)
         settings = [
             Setting(key=prefix + key, adjustable=key.partition(".")[0] in config.adjustable, **rest)
-            for key, rest in _settings(config)
+            for key, rest in settings_of(config)
             if key != "name"
         ]
     return PartEntry(
@@ -55,14 +55,16 @@ def _entry(part: Part, package: str, in_full: bool) -> PartEntry:
     )
 
 
-def _settings(model: type[BaseModel], given: Any = None) -> Iterator[tuple[str, dict[str, Any]]]:
+def settings_of(model: type[BaseModel], given: Any = None) -> Iterator[tuple[str, dict[str, Any]]]:
     """`given` is the default of a whole table, which may differ from its class's."""
     schemas = model.model_json_schema(by_alias=False)["properties"]
     for name, field in model.model_fields.items():
         own = None if field.is_required() else field.get_default(call_default_factory=True)
         default = getattr(given, name, own)
         if isinstance(default, BaseModel):
-            yield from ((f"{name}.{key}", rest) for key, rest in _settings(type(default), default))
+            yield from (
+                (f"{name}.{key}", rest) for key, rest in settings_of(type(default), default)
+            )
             continue
         # A subclass that changes a default seldom repeats the description.
         fields = (

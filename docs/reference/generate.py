@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from dreamformer.catalogue import _settings, catalogue
+from dreamformer.catalogue import catalogue, settings_of
 from dreamformer_cli.app import app
 from dreamformer_schemas.catalogue import PartEntry, Setting
 from dreamformer_schemas.recipe import CollectSettings, DataSettings, EvalSettings
@@ -71,7 +71,7 @@ def _sections() -> Iterator[str]:
         yield _prose(model.__doc__ or "")
         yield _settings_table(
             Setting(key=f"{name}.{key}", adjustable=name == "eval", **rest)
-            for key, rest in _settings(model)
+            for key, rest in settings_of(model)
         )
 
 

@@ -37,8 +37,9 @@ def _of_latent(model: WorldModelDiagnosis) -> Iterator[str]:
             )
     if lost := [name for name, x in model.probes.items() if x.probe > 0.8 * x.constant > 0]:
         yield (
-            f"A linear probe cannot read {_listed(lost)} from the latent, so a policy can hardly "
-            "act on that. Try larger pictures, or a larger tokenizer."
+            f"A linear probe cannot read {_listed(lost)} from the latent, so the latent may "
+            "lack it. An angle that wraps round defeats such a probe anyway. Try larger pictures, "
+            "or a larger tokenizer."
         )
 
 

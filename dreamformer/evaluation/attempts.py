@@ -28,7 +28,7 @@ from dreamformer_schemas.store import StorePlan
 
 EPISODES, MOST_EPISODES = 200, 100_000
 HELD_OUT = 5  # one episode in so many
-KEPT_FOR_SCORES = 750  # the first episodes, which scores and tuning use
+KEPT_FOR_SCORES = 750  # the first episodes, from which no attempt starts
 PATIENCE = 2  # times the longest that nearly all demonstrations take
 
 

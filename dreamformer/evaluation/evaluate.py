@@ -19,6 +19,7 @@ from dreamformer.evaluation.protocol import (
     claim_split,
     step_limit,
     training_data,
+    training_departures,
 )
 from dreamformer.evaluation.renderer_check import renderer_departures
 from dreamformer.evaluation.videos import add_videos
@@ -107,7 +108,10 @@ def evaluate(
                 **dict(conditions),
                 training_step=who.training_step,
                 trained_on=who.trained_on,
-                reasons=env.benchmark.departures(conditions),
+                reasons=(
+                    *env.benchmark.departures(conditions),
+                    *training_departures(who.trained_on),
+                ),
             )
             serve = who.device != "cpu" if serve is None else serve
             run_missing(env, who, setup, folder, mine, workers, serve, allow_renderer_mismatch)

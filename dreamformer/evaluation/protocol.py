@@ -1,7 +1,7 @@
 """What a score may claim: its split, and whether it was taken by the official protocol."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from dreamformer.interfaces.policy import Policy
 from dreamformer.run import Run
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.recipe import EvalSettings
+from dreamformer_schemas.results import TrainingData
 from dreamformer_schemas.run import DataRecord, StageName
 from dreamformer_schemas.split import Split
 
@@ -110,3 +111,8 @@ def policy_departures(policy: Policy[Any], benchmark: Benchmark) -> tuple[str, .
     if policy.keeps_history:
         reasons.append("the policy is not reset before each instruction")
     return tuple(reasons)
+
+
+def training_departures(trained_on: Mapping[StageName, TrainingData]) -> tuple[str, ...]:
+    attempted = any(data.attempted_frames for data in trained_on.values())
+    return ("it trained on a policy's own attempts in the simulator",) * attempted

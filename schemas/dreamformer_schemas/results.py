@@ -107,7 +107,7 @@ class EvalSetup(Conditions):
     version: int = 1
     training_step: int | None
     trained_on: dict[StageName, TrainingData] = {}
-    """Empty for a policy that needs no training. It has no bearing on `standard`."""
+    """Empty for a policy that needs no training."""
     reasons: tuple[str, ...]
     """Each way in which this departs from the official protocol."""
 

@@ -52,7 +52,8 @@ def test_the_recorded_actions_lead_through_the_recorded_states(attempts):
 def test_a_run_that_trained_on_them_says_so_everywhere(attempts, tmp_path):
     run = trained(tmp_path / "again", DataChoice([attempts / "run" / "data", attempts / "own"]))
     own = open_data([attempts / "own"]).index.episodes[3].stop
-    assert evaluate(run, chains=1, workers=1).trained_on["wm"].attempted_frames == own
+    result = evaluate(run, chains=1, workers=1)
+    assert result.trained_on["wm"].attempted_frames == own and "own attempts" in result.reasons[-1]
     assert report([run]).tables[0].rows[0].name == "again (trained on a policy's own attempts)"
     assert diagnose(run, frames=64).replay_success.failures.labels == 1
 

@@ -254,6 +254,8 @@ def test_a_planner_takes_the_future_that_the_critic_likes_best(monkeypatch):
     assert actions[:, 1].min() > 0.7 and set(actions[:, 3]) <= {-1, 1}
     monkeypatch.undo()
     assert follow(policy, frames(6))[0][:, 1].min() < 0.7
+    with pytest.raises(UserError, match="has trained neither"):
+        new_policy(planner, "agent.return_weight=0")
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from dreamformer_plugins.actor.policy import ActorPolicy, Carry, Observer, Past
 from dreamformer_plugins.dream_imitation.agent import Agent
 from dreamformer_plugins.dream_imitation.config import ActorCriticConfig
 from dreamformer_plugins.dream_imitation.imagination import chunk_by_chunk
+from dreamformer_schemas.base import UserError
 
 
 class WindowObserver(Observer):
@@ -105,6 +106,11 @@ class AgentFutures(Futures):
 def policy_of(agent: Agent, setup: AgentSetup, config: ActorCriticConfig) -> ActorPolicy:
     settings = config.inference
     planner: Planner | None = registry.build(settings.planner) if settings.planner else None
+    if planner and not (agent.judge or any("returns" in each.needs for each in config.terms())):
+        raise UserError(
+            "A planner scores its dreams with a judge or a critic, and this agent has trained "
+            "neither. Train it with reward.name=judge, or with an agent.return_weight above 0."
+        )
     remembers = agent.needs_history or planner is not None
     observer = WindowObserver(agent, setup, config.context * remembers)
 
