@@ -38,7 +38,7 @@ def dream(
         typer.Option(metavar="TOP LEFT BOTTOM RIGHT", help="Dream only inside this box."),
     ] = None,
     decoder: Annotated[
-        bool, typer.Option(help="Paint with the video decoder, if any, or with the tokenizer.")
+        bool, typer.Option(help="Decode with the video decoder, if any, or with the tokenizer.")
     ] = True,
     interpolate: Annotated[
         int, typer.Option(help="How often the video decoder doubles the video's frame rate.")

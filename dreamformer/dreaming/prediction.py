@@ -55,8 +55,8 @@ def predict_normalised(
     z = continue_clip(model.dynamics, seen, context, actions, noise, steering)
     if not z.is_floating_point():
         z = model.tokenizer.sample(z, noise).z
-    painted = model.decoder.decode(z, noise) if model.decoder else model.tokenizer.decode(z)
-    return {name: to_uint8(view).cpu().numpy() for name, view in painted.items()}
+    decoded = model.decoder.decode(z, noise) if model.decoder else model.tokenizer.decode(z)
+    return {name: to_uint8(view).cpu().numpy() for name, view in decoded.items()}
 
 
 def continue_clip(

@@ -34,7 +34,7 @@ class DreamSettings:
     inpaint: tuple[int, int, int, int] | None = None
     """Top, left, bottom and right, in pixels. What lies outside is given in every frame."""
     decoder: bool = True
-    """Whether a video decoder paints, if the model has one; or else the tokenizer."""
+    """Whether a video decoder decodes, if the model has one; or else the tokenizer."""
     doublings: int = 0
     """Of the video's frame rate, by that decoder."""
     overrides: Sequence[str] = ()
@@ -74,7 +74,7 @@ class DreamSettings:
 
     def check(self, run: Run) -> None:
         if not (tokenizer := run.recipe.tokenizer).decodes:
-            raise UserError(f"{tokenizer.name} has no decoder to paint a dream. See `diagnose`.")
+            raise UserError(f"{tokenizer.name} has no decoder to show a dream. See `diagnose`.")
         if not 0 <= self.scored <= MOST_SCORED:
             raise UserError(f"--score {self.scored}: give up to {MOST_SCORED:,} clips.")
         if self.labels and self.texts:

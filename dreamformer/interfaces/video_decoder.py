@@ -8,7 +8,7 @@ from dreamformer.nn.noise import Noise
 
 
 class VideoDecoder(nn.Module, ABC):
-    """Paints whole clips in the tokenizer's place. Built as `target(config, latent, cameras)`."""
+    """Decodes whole clips in the tokenizer's place. Built as `target(config, latent, cameras)`."""
 
     @abstractmethod
     def losses(self, views: Views, z: Tensor, noise: Noise) -> Losses:
@@ -23,7 +23,7 @@ class VideoDecoder(nn.Module, ABC):
         """T frames in [-1, 1] -> 2T - 1, with a new one between each and the next."""
 
     def has_learnt(self) -> bool:
-        """Until it has, the tokenizer paints."""
+        """Until it has, the tokenizer decodes."""
         return True
 
     def after_update(self) -> None:

@@ -51,10 +51,10 @@ def check_tokenizer(config: TokenizerConfig, spec: DataSpec = SPEC) -> None:
     z = model.sample(cached, Noise(0)).z
     require_shape(z, (B, T, shape.tokens, shape.width), "z")
     require_alike(model.sample(cached, Noise(0)).z, z, "sample must draw from its noise alone")
-    painted = model.decode(model.sample(code, Noise(0)).z) if config.decodes else {}
+    decoded = model.decode(model.sample(code, Noise(0)).z) if config.decodes else {}
     cameras = config.views(spec) if config.decodes else {}
-    require(painted.keys() == cameras.keys(), "decode must paint each of its cameras")
-    for name, view in painted.items():
+    require(decoded.keys() == cameras.keys(), "decode must give each of its cameras")
+    for name, view in decoded.items():
         require_shape(view, views[name].shape, f"the decoded {name}")
     model.train()
     require_learning(model, model.losses(views, model.sample(model.encode(views), Noise(0))))
@@ -67,10 +67,10 @@ def check_decoder(config: DecoderConfig, latent: LatentSpec, spec: DataSpec = SP
     model, twin = with_a_twin(lambda: registry.build(config, latent, spec.cameras))
     for length in (1, 2 * config.frames):
         z = noise_latent(latent, length, 0).z
-        painted, again = model.decode(z, Noise(0)), twin.decode(z, Noise(0))
+        decoded, again = model.decode(z, Noise(0)), twin.decode(z, Noise(0))
         for name, size in spec.cameras.items():
-            require_shape(painted[name], (B, length, *size, 3), f"the decoded {name}")
-            require_alike(again[name], painted[name], "its weights and noise must decide a video")
+            require_shape(decoded[name], (B, length, *size, 3), f"the decoded {name}")
+            require_alike(again[name], decoded[name], "its weights and noise must decide a video")
     frames = noise_views(spec, config.frames)
     views = {name: frames[name] for name in spec.cameras}
     signed = {name: to_signed(view) for name, view in views.items()}

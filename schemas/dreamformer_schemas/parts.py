@@ -91,7 +91,7 @@ class PartConfig(Schema):
 class TokenizerConfig(PartConfig):
     kind = "tokenizer"
     decodes: ClassVar[bool] = True
-    """Whether it can paint its latents. If not, there is no `dream`, but agents still train."""
+    """Whether it can decode its latents. If not, there is no `dream`, but agents still train."""
 
     cache: bool = True
     """Once it has learnt, keep every frame's latent on disk. Otherwise each batch is encoded."""

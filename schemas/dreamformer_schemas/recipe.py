@@ -79,7 +79,7 @@ class Recipe(Schema):
     tokenizer: SerializeAsAny[TokenizerConfig] = ABSENT
     sequence_model: SerializeAsAny[SequenceModelConfig] = ABSENT
     decoder: SerializeAsAny[DecoderConfig] | None = None
-    """Without one, the tokenizer paints."""
+    """Without one, the tokenizer decodes."""
     wm: SerializeAsAny[WorldModelAlgorithmConfig] = ABSENT
     language: SerializeAsAny[LanguageConfig]
     reward: SerializeAsAny[RewardConfig] = ABSENT

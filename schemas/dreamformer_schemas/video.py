@@ -90,4 +90,4 @@ class DecoderConfig(PartConfig):
 
     @abstractmethod
     def check(self, latent: LatentSpec, cameras: dict[str, Size]) -> None:
-        """Refuse a latent, or the cameras that it encodes, if it cannot paint them."""
+        """Refuse a latent, or the cameras that it encodes, if it cannot decode them."""

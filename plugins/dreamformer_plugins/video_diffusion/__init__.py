@@ -1,1 +1,1 @@
-"""GAIA-1's video decoder: a diffusion U-Net that paints clips from their tokens."""
+"""GAIA-1's video decoder: a diffusion U-Net that decodes clips from their tokens."""

@@ -16,7 +16,7 @@ class VideoDiffusionConfig(DecoderConfig):
     adjustable = frozenset({"sampling_steps", "mixing"})
 
     size: tuple[Width, Width] = (288, 512)
-    """At which it paints. The result is resized to the camera's."""
+    """At which it decodes. The result is resized to the camera's."""
     patch: int = Field(1, ge=1, le=64)
     """The first layer's stride. Each level after the first doubles it."""
     channels: tuple[Width, ...] = Field((128, 256, 512, 1024, 1024), min_length=1, max_length=8)
@@ -26,7 +26,7 @@ class VideoDiffusionConfig(DecoderConfig):
     context: Depth = 2
     """The given frames of a clip that continues another."""
     spread: Probability = 0
-    """Not in the paper, unless 0: the network paints a picture, and v is worked out as if the
+    """Not in the paper, unless 0: the network decodes a picture, and v is worked out as if the
     truth lay about it with this deviation. A narrow network then need not carry the noise."""
     token_dropout: Probability = 0.15
     l1_weight: NonNegativeFloat = 0.1
@@ -53,6 +53,6 @@ class VideoDiffusionConfig(DecoderConfig):
     def check(self, latent: LatentSpec, cameras: dict[str, Size]) -> None:
         if not latent.grid or len(cameras) != 1:
             raise UserError(
-                f"{self.name} paints one camera from a grid of tokens, which this tokenizer does "
+                f"{self.name} decodes one camera from a grid of tokens, which this tokenizer does "
                 "not give. Choose another, or add --set 'decoder={}'."
             )

@@ -28,11 +28,11 @@ class Teacher:
             lower_precision(self.model, torch.get_autocast_dtype(device.type))
         self.mean, self.deviation = (torch.tensor(x, device=device) for x in (MEAN, DEVIATION))
 
-    def losses(self, real: Tensor, painted: Tensor, guess: Tensor) -> dict[str, Tensor]:
+    def losses(self, real: Tensor, decoded: Tensor, guess: Tensor) -> dict[str, Tensor]:
         """Pictures in [-1, 1], and what their codes say of the features, (frames, N, width)."""
         config, distils = self.config, bool(self.config.distillation_weight)
         truth = self._features(real, None if distils else config.perceptual_layers)
-        seen = self._features(painted, config.perceptual_layers)
+        seen = self._features(decoded, config.perceptual_layers)
         distances = [_distance(a, b) for a, b in zip(seen, truth, strict=False)]
         terms = {"perceptual": torch.stack(distances).mean()}
         if distils:

@@ -52,14 +52,14 @@ class VQGAN(Tokenizer):
         config, frames = self.config, views[self.camera].flatten(0, 1)
         real = to_signed(frames)
         z, terms = self.codebook.quantise(self._features(real), config.commitment)
-        painted = resized(self.decoder(z), self.size)
-        error, worth = painted - real, rarity_weights(frames, config.rarity)
+        decoded = resized(self.decoder(z), self.size)
+        error, worth = decoded - real, rarity_weights(frames, config.rarity)
         terms |= {"l1": (worth * error.abs()).mean(), "l2": (worth * error.square()).mean()}
         firsts = slice(None, None, views[self.camera].shape[1])
         if config.pretrained():
-            terms |= self.teacher.losses(real[firsts], painted[firsts], self.student(z[firsts]))
+            terms |= self.teacher.losses(real[firsts], decoded[firsts], self.student(z[firsts]))
         if config.adversarial_weight:
-            terms |= self._contest(real[firsts], painted[firsts])
+            terms |= self._adversarial(real[firsts], decoded[firsts])
         weights = {
             "l1": config.l1_weight,
             "l2": config.l2_weight,
@@ -76,12 +76,12 @@ class VQGAN(Tokenizer):
     def adversary(self) -> nn.Module:
         return self.discriminator
 
-    def _contest(self, real: Tensor, painted: Tensor) -> dict[str, Tensor]:
+    def _adversarial(self, real: Tensor, decoded: Tensor) -> dict[str, Tensor]:
         """Hinge losses. Each reaches only its own side's weights, so one backward pass serves."""
         fixed = {name: weight.detach() for name, weight in self.discriminator.named_parameters()}
-        fooled = functional_call(self.discriminator, fixed, painted)
-        of_real, of_painted = self.discriminator(torch.cat([real, painted.detach()])).chunk(2)
-        hinge = (1 - of_real).relu().mean() + (1 + of_painted).relu().mean()
+        fooled = functional_call(self.discriminator, fixed, decoded)
+        of_real, of_fake = self.discriminator(torch.cat([real, decoded.detach()])).chunk(2)
+        hinge = (1 - of_real).relu().mean() + (1 + of_fake).relu().mean()
         return {"adversarial": -fooled.mean(), "discriminator": hinge / 2}
 
     def _features(self, pictures: Tensor) -> Tensor:
