@@ -1,5 +1,6 @@
 """`diagnose`."""
 
+import os
 from collections.abc import Iterator, Sequence
 from typing import Annotated
 
@@ -54,7 +55,8 @@ def diagnose(
         workers=workers,
     )
     show(result, as_json, *_describe(result))
-    write_report(run)
+    if os.access(run, os.W_OK):
+        write_report(run)
 
 
 def _describe(result: Diagnosis) -> Iterator[RenderableType]:

@@ -47,7 +47,7 @@ def without_leaks(data: DataSource, earlier: Sequence[DataSource] = ()) -> DataS
         for place, (start, stop) in enumerate(pairwise(edges)):
             if start < stop:
                 subset = "unused" if place % 2 else episode.subset
-                ends = {"start": start, "stop": stop}
+                ends = {"start": start, "stop": stop, "failures": () if cuts else episode.failures}
                 episodes.append(episode.model_copy(update=ends | {"subset": subset}))
                 labels += _within(own, start, stop) if subset != "unused" else []
     # Training draws labels by their place, so those that are untouched keep their order.

@@ -1,5 +1,6 @@
 """All the diagnostics of one run."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +66,8 @@ def diagnose(
         snapshots=snapshots,
         advice=advise(held_out, world_model, replay, agent),
     )
-    write_json(run.path / DIAGNOSIS, result)
+    if os.access(run.path, os.W_OK):  # another person's run can be diagnosed too
+        write_json(run.path / DIAGNOSIS, result)
     return result
 
 

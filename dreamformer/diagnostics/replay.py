@@ -27,7 +27,7 @@ from dreamformer_schemas.diagnosis import ReplayRates, ReplaySuccess
 from dreamformer_schemas.recipe import Recipe
 
 CONTEXT = 4
-LONGEST = 64  # frames: of a longer label, only the end is dreamt
+LONGEST = 64  # frames: of a longer label, only those up to its success are dreamt
 KINDS = ("recorded", "dreamt", "shuffled")
 
 
@@ -46,6 +46,7 @@ class Replayer:
     def outcomes(self, data: DataSource, labels: Sequence[Label]) -> NDArray[np.bool_]:
         """(labels, KINDS): whether the judge saw the task done in any frame."""
         source, noise = Normalised(data, self.model.scaling), Noise(0, self.device)
+        labels = [self._until_done(source, label, noise) for label in labels]
         firsts = np.array([max(label.start, label.stop - self.longest) for label in labels])
         lengths = np.array([label.stop for label in labels]) - firsts
         # The next label of another task lends its actions; with only one task, just the next.
@@ -65,9 +66,29 @@ class Replayer:
                 real = np.arange(lengths[rows].max()) < lengths[rows, None]
                 for kind, z in enumerate(futures):
                     judged = self.judge.judge(origins, z, sentences).done.cpu().numpy()
-                    outcomes[rows, kind] = ((judged > 0.5) & real).any(1)
+                    outcomes[rows, kind] = ((judged > 0.5) & real)[:, 1:].any(1)
                 report(done := done + len(rows))
         return outcomes
+
+    def _until_done(self, source: DataSource, label: Label, noise: Noise) -> Label:
+        """A long label may go on after its task, and a dream of that part would show nothing."""
+        if label.stop - label.start <= self.longest:
+            return label
+        spec, sentence = source.index.spec, self.language.embed([label.text]).to(self.device)
+        fields, filtered = (
+            [*self.recipe.tokenizer.fields(spec), ACTION],
+            self.recipe.state(spec).filtered,
+        )
+        origin = None
+        for first in range(label.start, label.stop, self.longest):
+            length = min(self.longest, label.stop - first)
+            views = self._tensors(read_windows(source, np.array([first]), length, fields))
+            z = observed_latents(self.model, views, filtered, noise).flatten(2).float()
+            origin = z[:, :1] if origin is None else origin
+            if len(done := (self.judge.judge(origin, z, sentence).done[0] > 0.5).nonzero()):
+                stop = first + int(done[0]) + 1 + self.longest // 8
+                return label.model_copy(update={"stop": min(stop, label.stop)})
+        return label
 
     def _futures(
         self,

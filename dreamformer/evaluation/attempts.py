@@ -56,6 +56,11 @@ def collect_attempts(
             f"Attempts are made in scene {benchmark.chain_scene}, which this run keeps unseen. "
             "Use a run that has trained on that scene."
         )
+    if record.origin.actions == "achieved":
+        raise UserError(
+            "This run's data holds the motions that were achieved, but an attempt holds the "
+            "actions that were commanded, and the two cannot be trained on together."
+        )
     if lacking := record.spec.vectors.keys() - {*benchmark.spec.vectors, record.spec.reward}:
         raise UserError(f"The {env.name} simulator cannot record {', '.join(sorted(lacking))}.")
     renderer_departures(env, run, measure_renderer(env, run), False)

@@ -115,4 +115,6 @@ def policy_departures(policy: Policy[Any], benchmark: Benchmark) -> tuple[str, .
 
 def training_departures(trained_on: Mapping[StageName, TrainingData]) -> tuple[str, ...]:
     attempted = any(data.attempted_frames for data in trained_on.values())
-    return ("it trained on a policy's own attempts in the simulator",) * attempted
+    return (
+        "it trained on a policy's own attempts, from starts that may be scored here",
+    ) * attempted

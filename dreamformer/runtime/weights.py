@@ -36,6 +36,20 @@ def step_of(path: Path) -> int:
         return int(read_metadata(path)["step"])
 
 
+def holds(path: Path, tensors: Mapping[str, Tensor], step: int) -> bool:
+    """Whether the file has these values at this step. An earlier release's names may differ."""
+
+    def values(named: Mapping[str, Tensor]) -> list[str]:
+        return sorted(tensor_digest({"": tensor}) for tensor in named.values())
+
+    try:
+        return step_of(path) == step and values(safetensors.torch.load_file(path)) == values(
+            tensors
+        )
+    except (FileNotFoundError, UserError):
+        return False
+
+
 def load_weights(model: nn.Module, path: Path) -> None:
     with _naming(path):
         model.load_state_dict(safetensors.torch.load_file(path))

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from dreamformer.run import PROGRESS, WEIGHTS, Run, step_file, steps_in, version_1
 from dreamformer.runtime.files import replacing, write_json
-from dreamformer.runtime.weights import read_metadata, serialise, tensor_digest
+from dreamformer.runtime.weights import holds, read_metadata, serialise, tensor_digest
 from dreamformer.training.learner import Learner
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.run import StageName, TrainingState
@@ -47,9 +47,8 @@ class Checkpoints:
 
     def publish(self, state: TrainingState) -> None:
         """Bring the weights and the progress up to the newest checkpoint, and prune old ones."""
-        content = self._model(state)
-        if not self.weights.exists() or self.weights.read_bytes() != content:
-            _write(self.weights, content)
+        if not holds(self.weights, self.learner.algorithm.model.state_dict(), state.step):
+            _write(self.weights, self._model(state))
         # After the weights, so that it never claims an update which they lack.
         write_json(self.weights.with_name(PROGRESS), state)
         for step in steps_in(self.folder)[: -self.learner.config.checkpoints_kept]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from typing import Any
 
 import torch
@@ -81,9 +82,10 @@ def fitted_judge(
         load_weights(judge, path)
     else:
         _fit(JudgeLearning(config, judge, language), LatentTable(model, run.recipe, data), device)
-        path.parent.mkdir(exist_ok=True)
-        with replacing(path) as scratch:
-            scratch.write_bytes(serialise(judge.state_dict()))
+        if os.access(run.path, os.W_OK):
+            path.parent.mkdir(exist_ok=True)
+            with replacing(path) as scratch:
+                scratch.write_bytes(serialise(judge.state_dict()))
     return judge.to(device).eval().requires_grad_(False)
 
 

@@ -10,7 +10,7 @@ import torch
 
 from dreamformer import registry
 from dreamformer.data.latents import latents_of
-from dreamformer.data.ranges import fit_scaling
+from dreamformer.data.ranges import fit_scaling, refuse_beyond
 from dreamformer.data.scaling import Normalised
 from dreamformer.data.windows import Spans
 from dreamformer.interfaces.algorithm import AgentSetup, Algorithm
@@ -54,6 +54,9 @@ def prepare(
         manifest = saved or _new_record(data, scaling=fit_scaling(source, {}))
     else:
         manifest = saved or processes.on_main(lambda: _adopt_world_model(run, data))
+        learnt_from = manifest.world_model_data
+        if manifest.scaling and learnt_from and learnt_from.fingerprint != data.fingerprint:
+            refuse_beyond(manifest.scaling, source)
     return _agent(run, source, manifest, data, processes)
 
 

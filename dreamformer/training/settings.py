@@ -71,10 +71,11 @@ def _with_recipe(run: Run, stage: StageName, name: str, trained: Sequence[StageN
     """The run with a named recipe's sections."""
     named, sections = load_recipe(name), dict(run.recipe)
     sources = dict(run.manifest.recipes)
+    registered = not any(Path(each).suffix or "/" in each for each in str(name).split("+"))
     used = {key for each in trained for key in settings_of(run.recipe, each)}
     for each, source in _sources(name, named).items():
         # A registered recipe is known by its name, since a release may change what it says.
-        same = source.digest == sources[each].digest or name == sources[each].name
+        same = source.digest == sources[each].digest or (registered and name == sources[each].name)
         if same and used.intersection(SECTIONS[each]):
             continue  # it is the recipe that they were trained from, so any --set stays
         if (stage, each) == ("wm", "agent") and each in trained:
@@ -116,7 +117,7 @@ def _sources(name: str, recipe: Recipe) -> dict[StageName, NamedRecipe]:
         given = recipe.model_dump(mode="json", include=set(sections), exclude_defaults=True)
         digest = hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()
         sources[stage] = NamedRecipe(
-            name="+".join(Path(each).stem for each in str(name).split("+")), digest=digest
+            name="+".join(Path(each).name for each in str(name).split("+")), digest=digest
         )
     return sources
 

@@ -100,7 +100,8 @@ def test_a_parts_settings_are_shown_as_set_takes_them():
         True,
         False,
     ]
-    changes = [f"{key}={json.dumps(each.default)}" for key, each in settings.items()]
+    defaults = {key: each.default for key, each in settings.items() if each.default is not None}
+    changes = [f"{key}={json.dumps(default)}" for key, default in defaults.items()]
     assert load_recipe("hulc", changes) == load_recipe("hulc")
     assert [part.kind for part in catalogue("calvin").parts] == ["benchmark", "data_format"]
     assert 'reward.compares = "both"  (both, h, z)' in cli("plugins", "l2").stdout

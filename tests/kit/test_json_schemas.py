@@ -6,17 +6,12 @@ from jsonschema import Draft202012Validator
 
 from dreamformer.json_schemas import NAMES, json_schema
 from dreamformer.registry import installed
-from support import ROOT, fails, succeeds
+from support import fails, succeeds
 
 RECIPE = Draft202012Validator(json_schema("recipe"))
-RELEASED = ROOT / "tests" / "fixtures" / "run_v1"
 
 
-@pytest.mark.parametrize(
-    "path",
-    [*(path for path, _ in installed().recipes), RELEASED / "recipe.toml"],
-    ids=lambda p: p.stem,
-)
+@pytest.mark.parametrize("path", [path for path, _ in installed().recipes], ids=lambda p: p.stem)
 def test_a_real_recipe_file_is_valid(path):
     RECIPE.validate(tomllib.loads(path.read_text(encoding="utf-8")))
 

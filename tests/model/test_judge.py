@@ -75,14 +75,16 @@ class Walk(Dynamics):
         return States(state.h, state.z + self.stride * action.unsqueeze(2)), None
 
 
-def replayed(judge, stride):
-    data = walks(8, 1)
+def replayed(judge, stride, data=None, **options):
+    data = data or walks(8, 1)
     recipe = SimpleNamespace(
         wm=SimpleNamespace(sequence_length=8),
         tokenizer=SimpleNamespace(fields=lambda _: ("place",)),
         state=lambda _: SimpleNamespace(filtered=False),
     )
-    replayer = Replayer(WorldModel(Sensor(), Walk(stride)), recipe, judge, toys.RandomWords())
+    replayer = Replayer(
+        WorldModel(Sensor(), Walk(stride)), recipe, judge, toys.RandomWords(), **options
+    )
     return replay_success(replayer.outcomes(data, data.index.labels), data.index.labels)
 
 
@@ -100,6 +102,15 @@ def test_a_model_in_which_one_task_fails_is_found_out(judge):
         "west": 1,
     }
     assert found.recorded == 1 and "actions do too little" in advise(True, None, found, {})[0]
+
+
+def test_a_label_that_goes_on_after_its_task_is_dreamt_up_to_its_success(judge):
+    walk = walks(1, 3, texts=["east"]).frames
+    frames = {name: np.concatenate([x, x[-1:].repeat(30, 0)]) for name, x in walk.items()}
+    frames["action"][LENGTH - 1 :] = 0
+    data = toys.in_memory(SPEC, [40], frames, [Label(start=0, stop=40, text="east")])
+    found = [replayed(judge, [stride] * 2, data, longest=8) for stride in (STRIDE, 0)]
+    assert [(each.recorded, each.dreamt) for each in found] == [(1, 1), (1, 0)]
 
 
 def test_nearness_rises_along_a_demonstration(judge):

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import toys
-from dreamformer.data.ranges import fit_scaling
+from dreamformer.data.ranges import fit_scaling, refuse_beyond
 from dreamformer.data.scaling import Normalised, normalise, standing_still, to_robot
 from dreamformer.data.windows import read_windows
+from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import ActionDimension, DataSpec
 
 SPEC = DataSpec(
@@ -95,3 +96,29 @@ def test_padding_leaves_an_absolute_joint_where_it_is(readings):
     padding = to_robot(window[3:], {"joints": frames["joints"][5]}, scaling)
     target = frames["joints"][5, 1] if readings else frames["action"][4, 1]
     np.testing.assert_allclose(padding, np.tile([0, target, 100, 42], (5, 1)), atol=1e-4)
+
+
+def one_dimension(kind, episode, count):
+    spec = DataSpec(cameras={}, action_size=1, actions=(ActionDimension(kind=kind),))
+    return toys.in_memory(
+        spec, [len(episode)] * count, {"action": np.tile(episode, count)[:, None]}
+    )
+
+
+def test_the_ends_of_many_equal_episodes_are_sampled():
+    scaling = fit_scaling(one_dimension("absolute", np.linspace(0, 90, 900), 350), {})
+    assert (scaling.lowest, scaling.highest) == ((0,), (90,))
+
+
+def test_a_pulse_in_every_episode_is_no_spike():
+    episode = 0.001 * np.cos(np.arange(300))
+    episode[[80, 200]] = 1, -1
+    scaling = fit_scaling(one_dimension("increment", episode, 20), {})
+    assert (scaling.actions.reach, scaling.lowest, scaling.highest) == ((1,), (-1,), (1,))
+
+
+def test_other_data_that_would_be_clipped_is_refused():
+    scaling = fit_scaling(one_dimension("absolute", np.linspace(0, 90, 50), 3), {})
+    refuse_beyond(scaling, one_dimension("absolute", np.linspace(20, 95, 50), 3))
+    with pytest.raises(UserError, match=r"from 20 to 120, but .* only 0 to 90"):
+        refuse_beyond(scaling, one_dimension("absolute", np.linspace(20, 120, 50), 3))

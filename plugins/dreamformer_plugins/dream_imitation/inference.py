@@ -134,6 +134,8 @@ def policy_of(agent: Agent, setup: AgentSetup, config: ActorCriticConfig) -> Act
 
 def in_dreams(agent: Agent, policy: ActorPolicy, sentences: Sequence[str], noise: Noise) -> Act:
     """The policy, following one sentence in each row of an imagined rollout."""
+    if policy.plan:
+        raise UserError("A planner cannot act inside a dream. Leave out agent.inference.planner.")
     goals = agent.language_goal(policy.language.embed(sentences).to(policy.device))
     plans: dict[int, Tensor] = {}  # by the step at which each was drawn
 
