@@ -19,7 +19,7 @@ LETTERS, LINES = 16, 6  # of a title
 def filmstrip(clips: Sequence[Clip], context: int) -> Image.Image:
     """A row for each camera of each clip's rows. A rule marks the end of the context."""
     rows = [
-        ([camera, *textwrap.wrap(title, LETTERS, max_lines=LINES)], views[camera])
+        (_wrapped(camera.rpartition(".")[2], 2) + _wrapped(title, LINES), views[camera])
         for clip in clips
         for camera in clip[0][1]
         for title, views in clip
@@ -44,6 +44,10 @@ def filmstrip(clips: Sequence[Clip], context: int) -> Image.Image:
     rule = LEFT + pitch * bool(context)
     pen.rectangle((rule - GAP, 0, rule - 1, sheet.height), "red")
     return sheet
+
+
+def _wrapped(text: str, lines: int) -> list[str]:
+    return textwrap.wrap(text, LETTERS, max_lines=lines)
 
 
 def movie(clips: Sequence[Clip], context: int, rate: int = 1) -> Iterator[Picture]:

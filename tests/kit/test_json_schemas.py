@@ -5,15 +5,22 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from dreamformer.json_schemas import NAMES, json_schema
+from dreamformer.recipes import load_recipe
 from dreamformer.registry import installed
-from support import fails, succeeds
+from support import ROOT, fails, succeeds
 
 RECIPE = Draft202012Validator(json_schema("recipe"))
+RELEASED = ROOT / "tests" / "fixtures" / "run_v1"
 
 
 @pytest.mark.parametrize("path", [path for path, _ in installed().recipes], ids=lambda p: p.stem)
 def test_a_real_recipe_file_is_valid(path):
     RECIPE.validate(tomllib.loads(path.read_text(encoding="utf-8")))
+
+
+@pytest.mark.parametrize("name", ["cpu", "hulc"])
+def test_a_recipe_is_valid_as_a_run_saves_it(name):
+    RECIPE.validate(load_recipe(name).model_dump(mode="json", exclude_none=True))
 
 
 @pytest.mark.parametrize(
