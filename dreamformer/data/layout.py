@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dreamformer.interfaces.data_source import Frames, fields_of
-from dreamformer_schemas.data import DataIndex, DataSpec, Label
+from dreamformer_schemas.data import DataIndex, DataSpec, Label, Subset
 
 PIECE_BYTES = 1 << 24
 
@@ -41,6 +41,12 @@ def episode_of(index: DataIndex, start: int, stop: int) -> int:
 
 def shifted(labels: Iterable[Label], by: int) -> list[Label]:
     return [x.model_copy(update={"start": x.start + by, "stop": x.stop + by}) for x in labels]
+
+
+def failures_in(index: DataIndex, subset: Subset) -> list[Label]:
+    """What a policy failed to do in its attempts, counting frames through the whole source."""
+    episodes = (each for each in index.episodes if each.subset == subset)
+    return [label for each in episodes for label in shifted(each.failures, each.start)]
 
 
 def labels_by_episode(index: DataIndex) -> list[list[Label]]:

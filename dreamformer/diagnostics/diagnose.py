@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from dreamformer import registry
-from dreamformer.data.layout import shifted
+from dreamformer.data.layout import failures_in
 from dreamformer.data.selection import DataChoice, choose_data
 from dreamformer.data.windows import Spans
 from dreamformer.diagnostics.advice import advise
@@ -79,7 +79,6 @@ def _replay(
         return None
     language = registry.build(run.recipe.language)
     replayer = Replayer(model, run.recipe, fitted_judge(run, model, data, language), language)
-    episodes = (each for each in data.index.episodes if each.subset == subset)
-    failed = [label for each in episodes for label in shifted(each.failures, each.start)][:count]
+    failed = failures_in(data.index, subset)[:count]
     failures = rates(replayer.outcomes(data, failed)) if failed else None
     return replay_success(replayer.outcomes(data, labels), labels, failures)

@@ -113,6 +113,24 @@ def test_a_label_that_goes_on_after_its_task_is_dreamt_up_to_its_success(judge):
     assert [(each.recorded, each.dreamt) for each in found] == [(1, 1), (1, 0)]
 
 
+def test_failures_teach_what_successes_leave_open(judge):
+    data, near_misses = walks(30, 0), walks(10, 4, texts=["east"])
+    near_misses.frames[CODE][:, 0, 1] += np.tile(np.linspace(0, 0.2, LENGTH), 10)  # they veer
+    failure = Label(start=0, stop=LENGTH, text="east")
+    frames = {
+        name: np.concatenate([x, near_misses.frames[name]]) for name, x in data.frames.items()
+    }
+    both = toys.in_memory(SPEC, [LENGTH] * 100, frames, data.index.labels)
+    failed = [each.model_copy(update={"failures": (failure,)}) for each in both.index.episodes[90:]]
+    index = both.index.model_copy(update={"episodes": (*both.index.episodes[:90], *failed)})
+    z = torch.tensor([[[0, 0], [1.8, 0], [1.8, 0.2]]])
+    verdicts = [
+        (each.judge(z[:, :1], z[:, 1:], toys.RandomWords().embed(["east"])).done > 0.5).tolist()
+        for each in (judge, fitted(type(both)(index, frames)))
+    ]
+    assert verdicts == [[[True, True]], [[True, False]]]
+
+
 def test_nearness_rises_along_a_demonstration(judge):
     z = torch.from_numpy(walks(1, 2).frames["place"][None, :LENGTH])
     own, other = (judge.judge(z[:, :1], z, toys.RandomWords().embed([t])) for t in ("east", "west"))

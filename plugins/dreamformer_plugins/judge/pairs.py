@@ -7,6 +7,7 @@ import torch
 from numpy.typing import NDArray
 
 from dreamformer.data.latents import CODE
+from dreamformer.data.layout import failures_in
 from dreamformer.data.windows import Integers, NoWindows, Spans
 from dreamformer.interfaces.algorithm import Batch
 from dreamformer.interfaces.data_source import DataSource
@@ -18,6 +19,7 @@ RIVALS = 32  # other sentences against which each pair is judged
 ENDING = 0.05  # the last share of a label that shows its task done; two frames at least
 ENDS_LOOKED_AT = 6  # labels that end inside one pair
 SHARES = 0.3, 0.35, 0.35  # of pairs that end at a label's ending, inside a label, and anywhere
+FAILED = 0.2  # the share of pairs that is taken from a policy's failures, if the data has any
 
 
 class Pairs:
@@ -25,6 +27,7 @@ class Pairs:
 
     done and nearness (B, 1 + RIVALS) are the targets, and `known` is false where the data cannot
     say: shortly before a label's ending, and where a label of that task ends inside the pair.
+    No frame of a failure shows its own sentence done.
     """
 
     def __init__(
@@ -37,7 +40,11 @@ class Pairs:
             raise NoWindows(
                 f"The {subset} data has no label of two frames, and a judge needs some."
             )
-        sentences, self.sentence_of = np.unique(texts, return_inverse=True)
+        failures = failures_in(data.index, subset)
+        spans = [(each.start, each.stop) for each in failures]
+        self.failed = np.array(spans, np.int64).reshape(-1, 2)
+        every = texts + [each.text for each in failures]
+        sentences, self.sentence_of = np.unique(every, return_inverse=True)
         self.embeddings = language.embed(sentences.tolist()).numpy()
         tasks = {label.text: label.task or label.text for label in data.index.labels}
         self.meanings = np.unique([tasks[text] for text in texts], return_inverse=True)[1]
@@ -62,6 +69,14 @@ class Pairs:
             earned, enough = self.rewards
             done, nearness = same & (earned[last, None] >= enough), same * earned[last, None]
             known = same | (known & (len(self.embeddings) > 1))
+        if len(self.failed) and not self.rewards:  # a reward column already tells of failures
+            rows = np.flatnonzero(rng.random(self.size) < FAILED)
+            chosen = rng.integers(len(self.failed), size=len(rows))
+            starts, stops = self.failed[chosen].T
+            first[rows], last[rows] = starts, rng.integers(starts, stops)
+            own[rows] = len(self.lengths) + chosen
+            done[rows], nearness[rows] = False, 0
+            known[rows] = np.arange(1 + RIVALS) == 0  # a failure may do another task by accident
         arrays = {"done": done, "nearness": nearness.astype(np.float32), "known": known}
         arrays = {name: values[shard.rows] for name, values in arrays.items()}
         arrays[CODE] = self.data.take(np.c_[first, last][shard.rows], CODE)
