@@ -42,4 +42,5 @@ def describe_dreams(result: DreamScore) -> Iterator[RenderableType]:
         rows.add_row(name.capitalize(), f"{value:.2f}", interval)
     yield rows
     yield f"This is not a real score: {'; '.join(result.reasons)}."
+    yield "Expect it to be too high, since a model that has seen few failures dreams few."
     yield "`dreamformer diagnose` shows how far the world model and the judge can be trusted."
