@@ -54,6 +54,17 @@ class MixtureConfig(HeadConfig):
     """The values to which a motion is discretised."""
 
 
+class FlowConfig(HeadConfig):
+    """Flow matching: a small network carries noise to a chunk, along straight lines."""
+
+    offers = frozenset({"sample_gradients"})
+
+    width: Width = 256
+    depth: Depth = 3
+    steps: int = Field(4, ge=1, le=1000)
+    """Euler steps for each sample."""
+
+
 class CloningObjectiveConfig(ObjectiveConfig):
     """The head's own loss on the expert's actions, in the expert's states."""
 
