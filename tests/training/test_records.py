@@ -51,7 +51,7 @@ def test_repeating_the_world_model_keeps_an_agent_that_began_meanwhile(run, mean
     train("wm", run, RecipeChoice(steps=11))
     now = Run.open(run)
     assert (now.recipe.agent.context, now.recipe.eval.chains, now.recipe.wm.steps) == (2, 7, 11)
-    assert now.manifest.recipes["agent"].name == "mine"
+    assert now.manifest.recipes["agent"].name == "mine.toml"
     assert now.stage("agent").settings["reward"]["compares"] == "h"
 
 
