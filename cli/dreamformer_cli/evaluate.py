@@ -53,6 +53,12 @@ def eval_command(
             "be resumed and sharded. A policy with a fingerprint needs none.",
         ),
     ] = None,
+    sentences: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="JSON from task to a sentence or a list of them. Never standard."
+        ),
+    ] = None,
     chains: Annotated[
         int | None,
         typer.Option(
@@ -100,6 +106,7 @@ def eval_command(
         "--sim-root": sim_root,
         "--renderer": renderer,
         "--split": split,
+        "--sentences": sentences,
         "--policy": policy or policy_id,
         "--episodes": chains and not in_dreams,
         "--first-episode": first_chain,
@@ -129,6 +136,7 @@ def eval_command(
         policy=policy,
         policy_id=policy_id,
         split=split,
+        sentences=sentences,
         chains=chains,
         first_chain=first_chain,
         seed=seed,
@@ -180,7 +188,9 @@ def describe(result: EvalResult) -> list[RenderableType]:
         *_training(result),
     ]
     if result.weights and len(result.sentences) == 1:
-        lines += [f'It was told "{text}".' for text in result.sentences.values()]
+        lines += [
+            f'It was told "{text}".' for text in result.sentences.values() if isinstance(text, str)
+        ]
     if not result.complete:
         lines.append(
             f"PARTIAL: {len(result.indices)} of {count} {noun}s. A plain eval runs the rest."

@@ -4,19 +4,21 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import isclose
 from pathlib import Path
 from typing import Any
 
 from dreamformer import registry
 from dreamformer.data.benchmarks import benchmark_configs, configure_benchmark
+from dreamformer.evaluation.sentences import read_sentences, sentences_hash
 from dreamformer.interfaces.benchmark import Benchmark
 from dreamformer.run import Run
 from dreamformer.run.reference import kept_sentences
 from dreamformer.runtime.spelling import suggest
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec, Size
+from dreamformer_schemas.results import Wording
 from dreamformer_schemas.run import DataRecord
 
 
@@ -33,9 +35,18 @@ class Environment:
     """The benchmark's own, where they are not its defaults and can change a score."""
     labels: Sequence[str] = ()
     """The commonest sentences that the policy trained on."""
+    reworded: Mapping[str, Wording] = field(default_factory=dict)
+    """The user's own sentences, by task."""
 
     def sentence(self, task: str) -> str:
         return self.benchmark.sentence_for(task, self.labels)
+
+    def with_sentences(self, path: Path) -> "Environment":
+        """Other words make another test, so they count among its settings."""
+        tasks = {task for chain in self.benchmark.chains() for task in chain.tasks}
+        given = read_sentences(path, sorted(tasks))
+        settings = self.settings | {"sentences_file": sentences_hash(given)}
+        return replace(self, reworded=given, settings=settings)
 
 
 def as_recipe_overrides(overrides: Sequence[str], simulator: str | None) -> list[str]:

@@ -22,6 +22,7 @@ from dreamformer.evaluation.protocol import (
     training_departures,
 )
 from dreamformer.evaluation.renderer_check import renderer_departures
+from dreamformer.evaluation.sentences import sentence_departures
 from dreamformer.evaluation.videos import add_videos
 from dreamformer.interfaces.benchmark import Chain
 from dreamformer.recipes import DEFAULT_RECIPE, load_recipe, override
@@ -44,6 +45,7 @@ def evaluate(
     policy: str | None = None,
     policy_id: str | None = None,
     split: str | None = None,
+    sentences: Path | str | None = None,
     chains: int | None = None,
     first_chain: int = 0,
     episodes: int | None = None,
@@ -87,6 +89,8 @@ def evaluate(
         sim = {"name": _home(run, recipe), **settings.sim}
         env = open_environment(sim, sim_root, renderer, None, device)
         source = nullcontext(registered(str(policy), env.benchmark.spec, policy_id))
+    if sentences is not None:
+        env = env.with_sentences(Path(sentences))
     claimed = _split(env, None if policy else run, split)
     selected = choose_chains(env.benchmark, settings, keys, first_episode or first_chain)
     mine = shard.of(selected) if shard else selected
@@ -110,6 +114,7 @@ def evaluate(
                 trained_on=who.trained_on,
                 reasons=(
                     *env.benchmark.departures(conditions),
+                    *sentence_departures(env.reworded, conditions.sentences),
                     *training_departures(who.trained_on),
                 ),
             )
@@ -176,6 +181,7 @@ def _conditions(
     steps: int,
     seed: int,
 ) -> Conditions:
+    tasks = dict.fromkeys(task for chain in chains for task in chain.tasks)
     return Conditions(
         simulator=env.name,
         simulator_version=env.benchmark.version(),
@@ -192,7 +198,7 @@ def _conditions(
         chain_count=len(chains),
         step_limit=steps,
         seed=seed,
-        sentences={task: env.sentence(task) for chain in chains for task in chain.tasks},
+        sentences={task: env.reworded.get(task) or env.sentence(task) for task in tasks},
         dreamformer_version=version("dreamformer"),
         metric_definitions=env.benchmark.metrics,
     )

@@ -12,6 +12,7 @@ from dreamformer.evaluation.protocol import select_chains, step_limit
 from dreamformer.evaluation.runner import Driver
 from dreamformer.evaluation.videos import GREEN, PLAIN, pace, picture
 from dreamformer.interfaces.benchmark import Chain
+from dreamformer.interfaces.policy import LONGEST_TEXT
 from dreamformer.recipes import override
 from dreamformer.run import Run
 from dreamformer.runtime.images import Picture, write_video
@@ -21,7 +22,6 @@ from dreamformer_schemas.base import UserError
 from dreamformer_schemas.results import Attempt, RolloutResult
 
 MOST_STEPS = 100_000
-LONGEST_TEXT = 500  # characters; a sentence encoder drops what lies far beyond
 
 
 def rollout(

@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from dreamformer.evaluation.environment import Environment
 from dreamformer.evaluation.protocol import policy_departures
+from dreamformer.evaluation.sentences import sentence_at
 from dreamformer.interfaces.benchmark import Chain, Feedback, Outcome
 from dreamformer.interfaces.policy import Action, Goal, Observation, Policy
 from dreamformer.serving.controller import Controller
 from dreamformer_schemas.base import UserError
-from dreamformer_schemas.results import ChainRecord, ChainResult
+from dreamformer_schemas.results import ChainRecord, ChainResult, Wording
 
 Actions = NDArray[np.float32]  # (T, A)
 
@@ -67,7 +68,7 @@ class ChainRunner:
         self,
         env: Environment,
         make_policy: Callable[[], Policy[Any]],
-        sentences: Mapping[str, str],
+        sentences: Mapping[str, Wording],
         step_limit: int,
         seed: int,
     ) -> None:
@@ -78,9 +79,10 @@ class ChainRunner:
     def __call__(self, chain: Chain) -> tuple[ChainRecord, Actions]:
         driver, steps, score = self.driver, [], 0
         driver.start(chain, self.seed)
-        for place, task in enumerate(chain.tasks, 1):
-            stops = self.benchmark.stops_at_success or place < len(chain.tasks)
-            spent, done = self._attempt(task, stops)
+        for place, task in enumerate(chain.tasks):
+            stops = self.benchmark.stops_at_success or place + 1 < len(chain.tasks)
+            text = sentence_at(self.sentences[task], chain.index, place)
+            spent, done = self._attempt(text, task, stops)
             steps.append(spent)
             score += done
             if driver.ended or not done:
@@ -92,11 +94,11 @@ class ChainRunner:
         )
         return record, np.stack(driver.actions)
 
-    def _attempt(self, task: str, stop_at_success: bool) -> tuple[int, bool]:
+    def _attempt(self, text: str, task: str, stop_at_success: bool) -> tuple[int, bool]:
         """The steps spent, and whether the task was done after any of them."""
         simulator, spent, done = self.driver.simulator, 0, False
         start = simulator.snapshot()
-        for _ in self.driver.follow(self.sentences[task], task, self.step_limit):
+        for _ in self.driver.follow(text, task, self.step_limit):
             spent += 1
             done = done or bool(self.benchmark.task_done(task, start, simulator.snapshot()))
             if done and stop_at_success:

@@ -15,6 +15,7 @@ from PIL import Image, ImageDraw, ImageFont
 from dreamformer.evaluation.environment import Environment
 from dreamformer.evaluation.folder import Folder
 from dreamformer.evaluation.runner import Actions
+from dreamformer.evaluation.sentences import sentence_at
 from dreamformer.interfaces.benchmark import Chain, Simulator
 from dreamformer.runtime.images import Picture, side_by_side, write_video
 from dreamformer.runtime.progress import progress
@@ -100,7 +101,7 @@ def _clip(result: EvalResult, record: ChainRecord, position: int) -> Clip:
         path=f"videos/{kind}_{chain.index:04}_{position + 1}.mp4",
         chain=chain.index,
         task=task,
-        text=result.sentences[task],
+        text=sentence_at(result.sentences[task], chain.index, position),
         success=success,
     )
     figures = [

@@ -10,6 +10,8 @@ Observation = dict[str, NDArray[Any]]  # field -> one frame's value, as in `Data
 Action = NDArray[np.float32]  # (A,)
 Carry = TypeVar("Carry")
 
+LONGEST_TEXT = 500  # characters of an instruction; a sentence encoder drops what lies far beyond
+
 
 @dataclass(frozen=True)
 class Goal:

@@ -9,6 +9,7 @@ from dreamformer_schemas.data import Origin
 from dreamformer_schemas.run import StageName
 
 Interval = tuple[float, float]  # 95%: low, high
+Wording = str | tuple[str, ...]  # a task's sentence, or several to draw from
 
 
 def optional(default: Any) -> Any:
@@ -51,7 +52,7 @@ class Conditions(Schema):
     simulator: str
     simulator_version: str
     simulator_settings: dict[str, JsonValue] = optional({})
-    """Those that are not at their defaults."""
+    """Those that are not at their defaults. `sentences_file` is a hash of any `--sentences`."""
     renderer: str | None
     """None for a policy that sees no images."""
     scene: str
@@ -71,8 +72,8 @@ class Conditions(Schema):
     step_limit: PositiveInt
     """Simulator steps allowed for each instruction."""
     seed: NonNegativeInt
-    sentences: dict[str, str]
-    """The instruction given for each task."""
+    sentences: dict[str, Wording]
+    """The instruction given for each task, or several, of which each attempt gets one."""
     dreamformer_version: str
     """Releases that score alike count as equal."""
     metric_definitions: tuple[Metric, ...] = optional(())
