@@ -34,7 +34,9 @@ _FILE = tomllib.loads((files(__package__) / "sentences.toml").read_text(encoding
 _PHRASES, _CALVINS = _FILE.pop("phrases"), _FILE.pop("withheld").split()
 _TASKS = {task: (table, words) for task, table, words in _tasks(_FILE)}
 
-EVALUATION = {task: table["evaluation"].format(**words) for task, (table, words) in _TASKS.items()}
+EVALUATION: dict[str, str] = {
+    task: table["evaluation"].format(**words) for task, (table, words) in _TASKS.items()
+}
 WITHHELD = frozenset({*_CALVINS, *map(digest, EVALUATION.values())})
 
 
