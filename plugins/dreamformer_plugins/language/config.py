@@ -15,6 +15,8 @@ class SentenceTransformerConfig(PretrainedConfig):
     """Any sentence-transformers model; the paper's is paraphrase-MiniLM-L3-v2."""
 
     model: ModelName = "sentence-transformers/paraphrase-MiniLM-L3-v2"
+    words: bool = False
+    """Give the mean of the words' own vectors beside the sentence's. It doubles the width."""
 
 
 class T5Config(PretrainedConfig):

@@ -11,6 +11,7 @@ from dreamformer.runtime.pretrained import load_transformer
 from dreamformer_plugins.language.checks import check_encoder, check_sentences
 from dreamformer_plugins.language.config import T5Config
 from dreamformer_plugins.language.fingerprint import fingerprint
+from dreamformer_plugins.language.kept import kept
 
 LONGEST = 512  # pieces, as T5 was trained
 BATCH = 64
@@ -26,6 +27,13 @@ class T5Encoder(LanguageEncoder):
         return self.tokens(sentences, 1)[:, 0]
 
     def tokens(self, sentences: Sequence[str], count: int) -> Tensor:
+        return kept(
+            sentences,
+            lambda all_: self._tokens(all_, count),
+            lambda: f"{self.fingerprint()} {count}",
+        )
+
+    def _tokens(self, sentences: Sequence[str], count: int) -> Tensor:
         batches = (sentences[first : first + BATCH] for first in range(0, len(sentences), BATCH))
         return torch.stack([_fit(each, count) for batch in batches for each in self._encode(batch)])
 
