@@ -140,6 +140,21 @@ class LatentCache(Latents):
         processes.wait()
         processes.on_main(lambda: self._join([start for start, _ in spans]))
 
+    def has_room(self) -> bool:
+        """For its pieces, some of which may be there, and the file that joins them."""
+        if self._is_whole(self.path, self.index.frames):
+            return True
+        need = 2 * self.index.frames * self.dtype.itemsize
+        held = sum(path.stat().st_size for path in (self.folder / self.key).glob("*.npy"))
+        disk = next(path for path in (self.folder, *self.folder.parents) if path.exists())
+        if short := need > held + shutil.disk_usage(disk).free:
+            log.warning(
+                "There is no room in %s for %.1f GB of latents, so each batch is encoded afresh, "
+                "which is slower.",
+                *(self.folder, need / 1e9),
+            )
+        return not short
+
     def _piece(self, start: int) -> Path:
         return self.folder / self.key / f"{start}.npy"
 
@@ -172,4 +187,5 @@ class LatentCache(Latents):
 
 
 def latents_of(source: DataSource, config: TokenizerConfig, weights: str, folder: Path) -> Latents:
-    return LatentCache(source, config, weights, folder) if config.cache else Latents(source, config)
+    cache = LatentCache(source, config, weights, folder)
+    return cache if config.cache and cache.has_room() else Latents(source, config)

@@ -68,9 +68,10 @@ def probe(
             continue
         seen, unseen = fit.features(latent), test.features(latent)
         seen, unseen = seen - seen.mean(0), unseen - seen.mean(0)
-        gram = seen.T @ seen
-        gram += (RIDGE * gram.diagonal().mean() + 1e-12) * torch.eye(len(gram))
-        projection = torch.linalg.solve(gram, seen.T)
+        wide = seen.shape[1] > len(seen)  # then the frames' Gram matrix is the smaller one
+        gram = seen @ seen.T if wide else seen.T @ seen
+        gram += (RIDGE * gram.trace() / seen.shape[1] + 1e-12) * torch.eye(len(gram))
+        projection = torch.linalg.solve(gram, seen).T if wide else torch.linalg.solve(gram, seen.T)
         for name, place in of(scene).items():
             known, truth = fit.values(*place), test.values(*place)
             guess = unseen @ (projection @ known) + known.mean(0)
