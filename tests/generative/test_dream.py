@@ -150,6 +150,8 @@ def test_cost_measures_every_sequence_model_and_a_trained_run(trained, monkeypat
         "gpt": 1,
         "continuous-gpt": 1,
         "rssm": 1,
+        "dino-wm": 64,
+        "compact": 8,
         "iris": 16,
         "gaia-1": 64,
         "worlddreamer": 64,

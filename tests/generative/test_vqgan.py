@@ -3,6 +3,7 @@ import torch
 
 import toys
 from dreamformer import registry
+from dreamformer.nn.imagenet import DEVIATION, MEAN
 from dreamformer.nn.noise import Noise
 from dreamformer.recipes import load_recipe
 from dreamformer_plugins.vqgan.codebook import Codebook
@@ -48,7 +49,7 @@ def test_each_loss_reaches_its_own_parts():
 
 def test_the_teacher_takes_the_features_that_its_own_forward_gives():
     teacher, pictures = tokenizer().teacher, torch.rand(2, 28, 28, 3)
-    pixels = ((pictures - teacher.mean) / teacher.deviation).permute(0, 3, 1, 2)
+    pixels = ((pictures - torch.tensor(MEAN)) / torch.tensor(DEVIATION)).permute(0, 3, 1, 2)
     patches = teacher.model(pixels).last_hidden_state[:, 1:]
     teacher.config = teacher.config.model_copy(update={"grid": (2, 2)})
     losses = teacher.losses(2 * pictures - 1, 2 * pictures - 1, patches)

@@ -19,6 +19,8 @@ from support import needs_calvin
 SMALL = {  # a recipe that has each part
     "tiny": [],
     "tiny+lumos": [],
+    "tiny+dino-wm": [],
+    "tiny+compact": [],
     "tiny+hulc": ["agent.local_policy=false"],
     "quickstart": toys.KEYPOINTS,
     "gaia-1-tiny": [],
@@ -101,6 +103,7 @@ CHECKS = {
         pytest.param(p, id=f"{p.config.kind}/{p.name}", marks=[needs_calvin] * (p.name == "calvin"))
         for p in BUILT_IN
         if p.config.kind != "data_format"  # tests/data has the files for it
+        and p.name != "goal-planner"  # tests/rivals has a run for it
     ],
 )
 def test_a_built_in_part_keeps_its_contract(part):

@@ -17,6 +17,8 @@ class ViewsConfig(SensingTokenizerConfig):
 
     cameras: tuple[str, ...] = ()
     """By default, all that the data has."""
+    side: Width | None = None
+    """Each side of a view that is longer than this is shrunk to it."""
     encoder: Literal["resnet", "cnn"] = "resnet"
     """A ResNet with a spatial softmax, or strided convolutions whose last map is flattened."""
     channels: tuple[Width, ...] = Field((64, 128, 256, 512), min_length=1, max_length=8)
@@ -46,7 +48,8 @@ class ViewsConfig(SensingTokenizerConfig):
 
     def sizes(self, data: DataSpec) -> dict[str, Size]:
         """At which each view is encoded."""
-        return self.views(data)
+        side, views = self.side, self.views(data)
+        return {k: (min(h, side), min(w, side)) for k, (h, w) in views.items()} if side else views
 
     def _check(self, data: DataSpec) -> None:
         if not data.cameras:
@@ -86,10 +89,6 @@ class AutoencoderConfig(ViewsConfig):
     reconstruction_weight: NonNegativeFloat = 0.5
     side: Width = 64
     """Each side of a view that is longer than this is shrunk to it."""
-
-    def sizes(self, data: DataSpec) -> dict[str, Size]:
-        views = self.views(data).items()
-        return {name: (min(h, self.side), min(w, self.side)) for name, (h, w) in views}
 
     def latent(self, data: DataSpec) -> LatentSpec:
         self._check(data)

@@ -15,7 +15,7 @@ class PushT(GymBenchmark):
     """Success is to cover over 95% of the target. The score is the highest coverage over 0.95."""
 
     renderers = ("pygame",)
-    official_steps = STEPS
+    official_steps: int | None = STEPS
     renderer_tolerance = 2  # its pictures are mostly white: one upside down is only 4 to 8 away
     episodes = 500
     task = "push the T onto the target"

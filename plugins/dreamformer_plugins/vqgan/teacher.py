@@ -4,13 +4,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cosine_similarity, interpolate
 
-from dreamformer.nn.pixels import resized
+from dreamformer.nn.imagenet import imagenet_maps
 from dreamformer.runtime.devices import lower_precision
 from dreamformer.runtime.pretrained import load_transformer
 from dreamformer_plugins.vqgan.config import VQGANConfig
 from dreamformer_schemas.base import UserError
-
-MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, as DINOv2 trained
 
 
 class Teacher:
@@ -26,7 +24,6 @@ class Teacher:
             )
         if torch.is_autocast_enabled(device.type):
             lower_precision(self.model, torch.get_autocast_dtype(device.type))
-        self.mean, self.deviation = (torch.tensor(x, device=device) for x in (MEAN, DEVIATION))
 
     def losses(self, real: Tensor, decoded: Tensor, guess: Tensor) -> dict[str, Tensor]:
         """Pictures in [-1, 1], and what their codes say of the features, (frames, N, width)."""
@@ -45,8 +42,7 @@ class Teacher:
     def _features(self, pictures: Tensor, layers: int | None) -> list[Tensor]:
         """After each layer: (frames, 1 + patches, width)."""
         side = self.config.teacher_patches * self.model.config.patch_size
-        pixels = ((resized(pictures, (side, side)) + 1) / 2 - self.mean) / self.deviation
-        features = [self.model.embeddings(pixels.permute(0, 3, 1, 2))]
+        features = [self.model.embeddings(imagenet_maps(pictures, (side, side)))]
         for layer in self.model.encoder.layer[:layers]:
             features.append(layer(features[-1]))
         return features[1:]

@@ -9,6 +9,20 @@ Beta = Annotated[float, Field(ge=0, lt=1)]
 Betas = tuple[Beta, Beta]
 
 
+class Contrastive(Schema):
+    """TWISTER's action-conditioned contrastive predictive coding (AC-CPC)."""
+
+    weight: NonNegativeFloat = 0
+    """Not in the paper: the weight of TWISTER's AC-CPC, which is added to Eq. 3."""
+    steps: Depth = 10
+    """K: a state, with the actions that follow it, picks out each of so many frames."""
+    decay: float = Field(0.75, gt=0, le=1)
+    """Each step counts so many times as much as the one before."""
+    width: Width = 512
+    smallest_crop: float = Field(0.25, gt=0, le=1)
+    """The frames to pick out are cropped at random, to at least this share of their area."""
+
+
 class WorldModelLearningConfig(WorldModelAlgorithmConfig):
     """Trains the tokenizer and the sequence model together, on the sum of their losses."""
 
@@ -33,6 +47,15 @@ class WorldModelLearningConfig(WorldModelAlgorithmConfig):
     context_noise: Probability = 0
     """Not in the paper: on the real frames before such a rollout. It is a standard deviation for a
     continuous latent, and for a categorical one the share of classes that are drawn at random."""
+    contrastive: Contrastive = Contrastive()
+
+    @model_validator(mode="after")
+    def _contrast_fits(self) -> Self:
+        if self.contrastive.weight and self.tokenizer_first:
+            raise ValueError("contrastive trains both parts together; set tokenizer_first = 0")
+        if self.contrastive.weight and self.contrastive.steps >= self.sequence_length:
+            raise ValueError("contrastive.steps must be below sequence_length; lower it")
+        return self
 
     @model_validator(mode="after")
     def _rollouts_fit(self) -> Self:

@@ -19,6 +19,7 @@ from dreamformer.loading import build_world_model
 from dreamformer.nn.noise import Noise
 from dreamformer.nn.pixels import color_jitter, random_shift
 from dreamformer_plugins.world_model.config import WorldModelLearningConfig
+from dreamformer_plugins.world_model.contrastive import ACCPC, random_crops
 from dreamformer_plugins.world_model.own_rollouts import rollout_loss
 from dreamformer_plugins.world_model.samplers import windows
 from dreamformer_plugins.world_model.tokenizer_first import DYNAMICS, LatentPhase, TokenizerFirst
@@ -40,22 +41,35 @@ class WorldModelLearning(TokenizerFirst):
                 "wm.tokenizer_first=0 and wm.rollout_steps=0."
             )
         self.model = build_world_model(recipe, spec)
+        self.contrastive = None
+        if config.contrastive.weight:
+            if self.shape.embedding:
+                raise UserError(
+                    f"{recipe.tokenizer.name} gives no z for wm.contrastive to pick out. Choose "
+                    "another tokenizer.name, or add --set wm.contrastive.weight=0."
+                )
+            sizes = recipe.state(spec).h, self.shape.tokens * self.shape.width, spec.action_size
+            self.contrastive = ACCPC(config.contrastive, *sizes)
 
     def frame_losses(self, batch: Batch, step: Step) -> Losses:
-        tokenizer, shift = self.model.tokenizer, self.config.shift if self.training else 0
-        views = {name: batch[name] for name in self.fields}
-        views |= {name: random_shift(batch[name], shift, step.noise) for name in self.cameras}
-        code = tokenizer.encode(self._color_jitter(views, step.noise))
-        latent = replace(tokenizer.sample(code, step.noise), real=batch.get(REAL))
+        tokenizer, (views, latent) = self.model.tokenizer, self._encoded(batch, step)
         if self.config.tokenizer_first:
             return tokenizer.losses(views, latent)
+        pairs = self._pairs(latent, batch, step) if self.contrastive else {}
         latent, sequence = self.model.dynamics.learn(latent, batch[ACTION][:, :-1], step.number)
         frames = tokenizer.losses(views, latent)
         total, terms = frames.total + sequence.total, frames.terms | sequence.terms  # Eq. 3
         if self.config.rollout_steps:
             terms["rollout"] = self._rollout_loss(latent, batch, step)
             total = total + terms["rollout"]
+        if self.contrastive:
+            whole = {name: step.whole(name, own) for name, own in pairs.items()}
+            terms["contrastive"] = self.contrastive(**whole)
+            total = total + self.config.contrastive.weight * terms["contrastive"]
         return Losses(total, terms)
+
+    def share(self, batch: Batch, step: Step) -> Batch:
+        return self._pairs(self._encoded(batch, step)[1], batch, step) if self.contrastive else {}
 
     def dynamics_losses(self, batch: Batch, step: Step) -> Losses:
         latent = self.model.tokenizer.sample(batch[CODE].float(), step.noise)
@@ -85,6 +99,26 @@ class WorldModelLearning(TokenizerFirst):
             fused=config.fused_optimizer,
         )
         return {"world_model": adamw}
+
+    def _encoded(self, batch: Batch, step: Step) -> tuple[Views, Latent]:
+        tokenizer, shift = self.model.tokenizer, self.config.shift if self.training else 0
+        views = {name: batch[name] for name in self.fields}
+        views |= {name: random_shift(batch[name], shift, step.noise) for name in self.cameras}
+        code = tokenizer.encode(self._color_jitter(views, step.noise))
+        return views, replace(tokenizer.sample(code, step.noise), real=batch.get(REAL))
+
+    def _pairs(self, latent: Latent, batch: Batch, step: Step) -> Batch:
+        """What AC-CPC compares. The first frame is left out, since its h knows nothing."""
+        tokenizer, smallest = self.model.tokenizer, self.config.contrastive.smallest_crop
+        views = {name: batch[name] for name in self.fields}
+        views |= {name: random_crops(batch[name], smallest, step.noise) for name in self.cameras}
+        pairs = {
+            "states": self.model.dynamics.observe(latent, batch[ACTION][:, :-1]).h,
+            "targets": tokenizer.sample(tokenizer.encode(views), step.noise).z.flatten(2),
+            "actions": batch[ACTION],
+            "real": batch.get(REAL, torch.ones_like(batch[ACTION][..., 0])).float(),
+        }
+        return {name: values[:, 1:] for name, values in pairs.items()}
 
     def _rollout_loss(self, latent: Latent, batch: Batch, step: Step) -> Tensor:
         return rollout_loss(

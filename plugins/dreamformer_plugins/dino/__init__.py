@@ -1,0 +1,1 @@
+"""DINO-WM: a frame-causal predictor over the patch features of a frozen DINOv2."""

@@ -1,0 +1,1 @@
+"""Planning toward a goal picture in any world model, with no trained agent."""
