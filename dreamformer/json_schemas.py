@@ -25,6 +25,7 @@ from dreamformer_schemas import (
     offline,
     results,
     run,
+    serving,
     store,
 )
 from dreamformer_schemas.agent_parts import HeadConfig, ObjectiveConfig, PlannerConfig
@@ -39,6 +40,7 @@ RESULTS: dict[str, type[BaseModel]] = {
     "eval-offline": offline.OfflineResult,
     "eval-in-dreams": dream_score.DreamScore,
     "rollout": results.RolloutResult,
+    "serve": serving.ServeResult,
     "report": comparison.Comparison,
     "train": run.StageSummary,
     "dream": dream.DreamResult,

@@ -55,7 +55,8 @@ def parse(words):
         command, words = command.commands[words[0]], words[1:]
     given = command.make_context("dreamformer", words).params
     if given.get("recipe") != "example":  # tests/kit installs that one
-        load_recipe(given.get("recipe") or DEFAULT_RECIPE, given.get("overrides") or ())
+        changes = [each for each in given.get("overrides") or () if not each.startswith("policy.")]
+        load_recipe(given.get("recipe") or DEFAULT_RECIPE, changes)
 
 
 @each_page

@@ -22,6 +22,7 @@ from dreamformer_cli import (
     quickstart,
     report,
     rollout,
+    serve,
     train,
 )
 from dreamformer_cli.output import reserve_stdout
@@ -32,6 +33,7 @@ app.add_typer(quickstart.app)
 app.add_typer(train.app, name="train")
 app.add_typer(evaluate.app)
 app.add_typer(rollout.app)
+app.add_typer(serve.app)
 app.add_typer(report.app)
 app.add_typer(dream.app)
 app.add_typer(diagnose.app)

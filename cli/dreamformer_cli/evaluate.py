@@ -19,6 +19,14 @@ from dreamformer_schemas.results import EvalResult
 
 app = typer.Typer()
 
+PolicyOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME|MODULE:ATTR|URL",
+        help="In place of the run's agent. It takes --set policy.KEY=VALUE.",
+    ),
+]
+
 
 @app.command("eval")
 def eval_command(
@@ -42,9 +50,7 @@ def eval_command(
     sim: options.SimOption = None,
     sim_root: options.SimRootOption = None,
     renderer: options.RendererOption = None,
-    policy: Annotated[
-        str | None, typer.Option(help="A registered policy, in place of the run's agent.")
-    ] = None,
+    policy: PolicyOption = None,
     policy_id: Annotated[
         str | None,
         typer.Option(
@@ -187,7 +193,7 @@ def describe(result: EvalResult) -> list[RenderableType]:
         f"{result.policy}{step}, in the {result.simulator} simulator: {', '.join(scope)}",
         *_training(result),
     ]
-    if result.weights and len(result.sentences) == 1:
+    if result.trained_on and len(result.sentences) == 1:
         lines += [
             f'It was told "{text}".' for text in result.sentences.values() if isinstance(text, str)
         ]

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from dreamformer_cli import options
+from dreamformer_cli.evaluate import PolicyOption
 from dreamformer_cli.output import show
 
 app = typer.Typer()
@@ -20,6 +21,7 @@ def rollout_command(
         ),
     ] = None,
     run: options.RunOption = options.DEFAULT_RUN,
+    policy: PolicyOption = None,
     scene: Annotated[
         str | None, typer.Option(help="Begin at a random start in this scene.")
     ] = None,
@@ -50,12 +52,13 @@ def rollout_command(
     device: options.DeviceOption = "auto",
     as_json: options.JsonOption = False,
 ) -> None:
-    """Have the trained policy follow typed instructions, and save the video."""
+    """Have a policy follow typed instructions, and save the video."""
     from dreamformer.evaluation.rollout import rollout
 
     result = rollout(
         run,
         text or (),
+        policy=policy,
         scene=scene,
         chain=chain,
         steps=steps,

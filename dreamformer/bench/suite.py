@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from dreamformer.bench import models, reading, simulation
+from dreamformer.bench import models, reading, serving, simulation
 from dreamformer.bench.synthetic import random_store
 from dreamformer.bench.timing import in_new_process
 from dreamformer.recipes import DEFAULT_RECIPE, load_recipe
@@ -25,6 +25,7 @@ NAMES = (
     "data_read",
     "desk_step",
     "parallel_eval",
+    "serving",
 )
 # The largest batches on a CPU, unless `--set` names one: the paper's would take 30 GB in fp32.
 CPU_BATCHES: dict[StageName, int] = {"wm": 2, "agent": 64}
@@ -80,6 +81,7 @@ def bench(
             "data_read": data_read,
             "desk_step": lambda: simulation.simulator_step(play, rival, repeats),
             "parallel_eval": lambda: simulation.two_workers(play, policy, scratch, repeats),
+            "serving": lambda: serving.round_trip(spec, repeats),
         }
         results = {name: _attempt(name, paths[name]) for name in NAMES if name in only or not only}
     return BenchResult(

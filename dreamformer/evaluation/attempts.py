@@ -14,6 +14,7 @@ from dreamformer.data.selection import DataChoice, choose_data
 from dreamformer.data.writer import write_store
 from dreamformer.evaluation.environment import Environment, as_recipe_overrides, open_environment
 from dreamformer.evaluation.policies import MakePolicy, trained
+from dreamformer.evaluation.provenance import Training
 from dreamformer.evaluation.renderer_check import measure_renderer, renderer_departures
 from dreamformer.evaluation.runner import Driver
 from dreamformer.interfaces.benchmark import Chain
@@ -63,7 +64,8 @@ def collect_attempts(
         )
     if lacking := record.spec.vectors.keys() - {*benchmark.spec.vectors, record.spec.reward}:
         raise UserError(f"The {env.name} simulator cannot record {', '.join(sorted(lacking))}.")
-    renderer_departures(env, run, measure_renderer(env, run), False)
+    training = Training.of(run)
+    renderer_departures(env, training, measure_renderer(env, training), False)
     every = benchmark.chains()
     first = min(KEPT_FOR_SCORES, 3 * len(every) // 4)
     starts = [every[first + n % (len(every) - first)] for n in range(episodes)]

@@ -11,10 +11,10 @@ from typing import Any
 
 from dreamformer import registry
 from dreamformer.data.benchmarks import benchmark_configs, configure_benchmark
+from dreamformer.evaluation.provenance import Training
 from dreamformer.evaluation.sentences import read_sentences, sentences_hash
 from dreamformer.interfaces.benchmark import Benchmark
 from dreamformer.run import Run
-from dreamformer.run.reference import kept_sentences
 from dreamformer.runtime.spelling import suggest
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec, Size
@@ -59,11 +59,12 @@ def open_environment(
     sim: Mapping[str, Any],
     sim_root: Path | None = None,
     renderer: str | None = None,
-    run: Run | None = None,
+    training: Run | Training | None = None,
     device: str = "cpu",
 ) -> Environment:
-    """The simulator of `sim`, a recipe's `eval.sim`, set up to draw what `run`'s agent saw."""
-    data, settings = run.trained("agent").data if run else None, dict(sim)
+    """The simulator of `sim`, a recipe's `eval.sim`, set up to draw what the policy trained on."""
+    training = Training.of(training) if isinstance(training, Run) else training
+    data, settings = training.agent if training else None, dict(sim)
     if not (name := str(settings.pop("name", None) or (data and data.origin.simulator) or "")):
         advice = suggest_simulator(data.spec) if data else "Choose one with --sim."
         raise UserError(f"This run's training data names no simulator. {advice}")
@@ -96,7 +97,7 @@ def open_environment(
         cameras,
         action_repeat=data.origin.action_repeat if data else 1,
         settings=config.model_dump(mode="json", exclude=places, exclude_defaults=True),
-        labels=kept_sentences(run.reference("agent")) if run else (),
+        labels=training.labels if training else (),
     )
 
 

@@ -2,35 +2,31 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import get_args
 
 from dreamformer.data.splits import find_split
-from dreamformer.evaluation.environment import Environment, as_recipe_overrides, open_environment
+from dreamformer.evaluation.environment import Environment, as_recipe_overrides
 from dreamformer.evaluation.folder import Folder, as_begun
 from dreamformer.evaluation.jobs import run_missing
-from dreamformer.evaluation.policies import PolicySource, is_for_agent, registered, trained
+from dreamformer.evaluation.policies import PolicySource
 from dreamformer.evaluation.protocol import (
     Shard,
     choose_chains,
     claim_split,
     step_limit,
-    training_data,
     training_departures,
 )
+from dreamformer.evaluation.provenance import Training
 from dreamformer.evaluation.renderer_check import renderer_departures
 from dreamformer.evaluation.sentences import sentence_departures
+from dreamformer.evaluation.subject import Choice, open_subject
 from dreamformer.evaluation.videos import add_videos
 from dreamformer.interfaces.benchmark import Chain
-from dreamformer.recipes import DEFAULT_RECIPE, load_recipe, override
-from dreamformer.run import Run, refuse_nested
 from dreamformer_schemas.base import UserError
-from dreamformer_schemas.recipe import Recipe
 from dreamformer_schemas.results import Conditions, EvalResult, EvalSetup
-from dreamformer_schemas.run import StageName
 from dreamformer_schemas.split import Split
 
 log = logging.getLogger(__name__)
@@ -59,7 +55,7 @@ def evaluate(
     device: str = "auto",
     serve: bool | None = None,
 ) -> EvalResult:
-    """Score a run's agent, or a registered `policy`, which needs no run.
+    """Score a run's agent, or a `policy` as `--policy` names it, which needs no run.
 
     A chain is an episode, so either word may give their number and the first. Those that have a
     record under the same conditions are not run again. With `serve`, one policy in this process
@@ -70,32 +66,18 @@ def evaluate(
     overrides = as_recipe_overrides(overrides, simulator)
     overrides += [f"{key}={value}" for key, value in given.items() if value is not None]
     keys = {change.partition("=")[0].strip() for change in overrides}
-    run = Run.open(run_path) if policy is None or Run.exists(run_path) else None
-    if run is None:
-        refuse_nested(run_path)
-    recipe = run.recipe if run else load_recipe(DEFAULT_RECIPE)
-    _check_keys(keys, recipe, policy)
-    settings = override(recipe, overrides).eval
+    choice = Choice(run_path, policy, policy_id, checkpoint, overrides, sim_root, renderer, device)
 
-    source: AbstractContextManager[PolicySource]
-    if run and policy is None:
-        if policy_id:
-            raise UserError("A run's agent is known by its weights. Drop --policy-id.")
-        env = open_environment(settings.sim, sim_root, renderer, run, device)
-        source = trained(run, checkpoint, device, overrides)
-    elif checkpoint is not None:
-        raise UserError(f"The {policy} policy has no checkpoints. Drop --checkpoint.")
-    else:
-        sim = {"name": _home(run, recipe), **settings.sim}
-        env = open_environment(sim, sim_root, renderer, None, device)
-        source = nullcontext(registered(str(policy), env.benchmark.spec, policy_id))
-    if sentences is not None:
-        env = env.with_sentences(Path(sentences))
-    claimed = _split(env, None if policy else run, split)
-    selected = choose_chains(env.benchmark, settings, keys, first_episode or first_chain)
-    mine = shard.of(selected) if shard else selected
-
-    with source as who:
+    with open_subject(choice, "Evaluation", "eval.") as subject, ExitStack() as held:
+        env, settings = subject.env, subject.settings
+        if sentences is not None:
+            env = env.with_sentences(Path(sentences))
+        claimed = _split(env, subject.training, split)
+        selected = choose_chains(env.benchmark, settings, keys, first_episode or first_chain)
+        mine = shard.of(selected) if shard else selected
+        who = held.enter_context(subject.identify())
+        if serve and not who.shareable:
+            raise UserError("This --policy acts for one chain at a time. Leave out --serve.")
         _check_identity(who, shard)
         if not who.sees_images:
             env = replace(env, renderer=env.benchmark.renderers[-1])
@@ -105,17 +87,20 @@ def evaluate(
         folder = Folder.of(run_path, conditions)
         if result := folder.finished():
             if who.sees_images:
-                renderer_departures(env, who.run, result.renderer_error, allow_renderer_mismatch)
+                renderer_departures(
+                    env, who.training, result.renderer_error, allow_renderer_mismatch
+                )
             log.info("This evaluation has been done before; here is its result.")
         else:
+            trained_on = who.training.summary() if who.training else {}
             setup = EvalSetup(
                 **dict(conditions),
                 training_step=who.training_step,
-                trained_on=who.trained_on,
+                trained_on=trained_on,
                 reasons=(
                     *env.benchmark.departures(conditions),
                     *sentence_departures(env.reworded, conditions.sentences),
-                    *training_departures(who.trained_on),
+                    *training_departures(trained_on),
                 ),
             )
             serve = who.device != "cpu" if serve is None else serve
@@ -127,28 +112,10 @@ def evaluate(
     return result
 
 
-def _check_keys(keys: set[str], recipe: Recipe, policy: str | None) -> None:
-    for key in sorted(keys):
-        for_agent = is_for_agent(key, recipe)
-        if for_agent and policy:
-            raise UserError(f"{key} is a setting of a trained agent, not of --policy {policy}.")
-        if not (for_agent or key.startswith("eval.")):
-            raise UserError(
-                f"Evaluation cannot change {key}. It takes --set for eval.*, sim.* and "
-                "agent.inference.*."
-            )
-
-
-def _home(run: Run | None, recipe: Recipe) -> str | None:
-    """The simulator for a policy that has no training data of its own."""
-    stages = [stage for name in get_args(StageName) if run and (stage := run.stage(name))]
-    return stages[-1].data.origin.simulator if stages else recipe.collect.simulator
-
-
-def _split(env: Environment, run: Run | None, named: str | None) -> Split | None:
-    """The split that the score claims. Only a `run` has training data, and so can claim one."""
+def _split(env: Environment, training: Training | None, named: str | None) -> Split | None:
+    """The split that the score claims. Only a policy whose training is known can claim one."""
     asked = None if named is None else find_split(named, env.name)
-    scenes = [data.scenes for data in training_data(run).values()] if run else None
+    scenes = [data.scenes for data in training.data.values()] if training else None
     claimed = claim_split(scenes, asked, env.name) if scenes else None
     if (test := claimed or asked) and test.test_scene != env.benchmark.chain_scene:
         raise UserError(

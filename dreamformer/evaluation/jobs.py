@@ -1,13 +1,13 @@
 """Running, on worker processes, the chains of an evaluation that have no record yet."""
 
 import logging
-from collections.abc import Sequence
-from contextlib import closing, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
 from dreamformer.evaluation.environment import Environment
-from dreamformer.evaluation.folder import Folder
+from dreamformer.evaluation.folder import RECORDS, Folder
 from dreamformer.evaluation.policies import PolicySource
 from dreamformer.evaluation.renderer_check import measure_renderer, renderer_departures
 from dreamformer.evaluation.runner import ChainRunner
@@ -16,6 +16,7 @@ from dreamformer.interfaces.benchmark import Chain
 from dreamformer.runtime.progress import progress
 from dreamformer.runtime.workers import run_jobs
 from dreamformer.serving.batching import serving
+from dreamformer_schemas.base import UserError
 from dreamformer_schemas.results import ChainRecord, EvalSetup
 
 log = logging.getLogger(__name__)
@@ -41,6 +42,7 @@ def run_missing(
         log.info("Resuming: %d of %d %ss have been run.", before, len(chains), setup.noun)
     load, totals = who.pin(folder.weights), dict[str, float]()
     with (
+        _saying_how_to_resume(who, folder, setup.noun),
         serving(load()) if serve else nullcontext(load) as make,
         progress("Evaluating", len(chains), before) as report,
     ):
@@ -56,6 +58,20 @@ def run_missing(
                 report(before + count, means)
 
 
+@contextmanager
+def _saying_how_to_resume(who: PolicySource, folder: Folder, noun: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        if not any(folder.path.glob(RECORDS)):
+            raise
+        option = f" with --policy-id {who.made_up_id}" if who.made_up_id else ""
+        raise UserError(
+            f"{error}\nThe {noun}s that were finished are kept, and no other is scored. To carry "
+            f"on with the same policy, run this command again{option}."
+        ) from error
+
+
 def _check_renderer(
     env: Environment, who: PolicySource, earlier: Sequence[ChainRecord], allow_mismatch: bool
 ) -> tuple[float | None, tuple[str, ...]]:
@@ -63,6 +79,6 @@ def _check_renderer(
     if not who.sees_images:
         return None, ()
     if (worst := worst_error(earlier)) is not None:
-        renderer_departures(env, who.run, worst, allow_mismatch)
-    error = measure_renderer(env, who.run)
-    return error, renderer_departures(env, who.run, error, allow_mismatch)
+        renderer_departures(env, who.training, worst, allow_mismatch)
+    error = measure_renderer(env, who.training)
+    return error, renderer_departures(env, who.training, error, allow_mismatch)

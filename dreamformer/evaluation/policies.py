@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import secrets
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,7 +15,7 @@ from typing import Any, BinaryIO
 from safetensors import SafetensorError, safe_open
 
 from dreamformer import registry
-from dreamformer.evaluation.protocol import training_data
+from dreamformer.evaluation.provenance import Training
 from dreamformer.interfaces.policy import Policy
 from dreamformer.recipes import override
 from dreamformer.run import Run
@@ -24,10 +25,10 @@ from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec
 from dreamformer_schemas.parts import PartConfig
 from dreamformer_schemas.recipe import Recipe
-from dreamformer_schemas.results import TrainingData
-from dreamformer_schemas.run import StageName
 
 MakePolicy = Callable[[], Policy[Any]]
+
+SECRET = re.compile(r"(^|_)(key|apikey|token|secret|password)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,10 @@ class PolicySource:
     sees_images: bool
     pin: Callable[[Path], MakePolicy]
     """Copies any weights to this path, and returns a maker of the policy that workers can call."""
-    run: Run | None = None
+    training: Training | None = None
     device: str = "cpu"
     weights: str | None = None
     training_step: int | None = None
-    trained_on: dict[StageName, TrainingData] = field(default_factory=dict)
     inference: dict[str, Any] = field(default_factory=dict)
     changed_inference: frozenset[str] = frozenset()
     """The inference settings that are not at their defaults."""
@@ -48,6 +48,8 @@ class PolicySource:
     """What tells it from another policy of the same name, besides its weights and settings."""
     made_up_id: str | None = None
     """Set where nothing can show that it is the same next time, so that no result is reused."""
+    shareable: bool = True
+    """Whether one copy of it can act for several chains at once."""
 
 
 def is_for_agent(key: str, recipe: Recipe) -> bool:
@@ -57,19 +59,44 @@ def is_for_agent(key: str, recipe: Recipe) -> bool:
     return key.startswith("agent.inference.") or key in places
 
 
-def registered(name: str, spec: DataSpec, stated_id: str | None = None) -> PolicySource:
+def registered(config: PartConfig, spec: DataSpec, stated_id: str | None = None) -> PolicySource:
+    changed = config.model_dump(mode="json", exclude={"name"}, exclude_defaults=True)
+    make = partial(registry.build, config, spec)
+    return identified(config.name, make, spec, stated_id, parts=[config], settings=changed)
+
+
+def identified(
+    name: str,
+    make: MakePolicy,
+    spec: DataSpec,
+    stated_id: str | None,
+    *,
+    parts: Sequence[PartConfig] = (),
+    marks: Sequence[str] = (),
+    settings: dict[str, Any],
+    **known: Any,
+) -> PolicySource:
     """It may read anything, so only its own `fingerprint` or the user's word identifies it."""
-    config = registry.configure("policy", name)
-    policy = (make := partial(registry.build, config, spec))()
+    policy, written = make(), json.dumps(settings, sort_keys=True, default=str)
+    inference = json.loads(written, object_hook=_without_secrets, parse_constant=str)
+    marks = [*marks, written] if settings else marks
     fingerprint = policy.fingerprint()
     made_up = secrets.token_hex(4) if fingerprint is None and not stated_id else None
     return PolicySource(
         name,
         sees_images=not spec.cameras.keys().isdisjoint(policy.fields),
         pin=lambda _: make,
-        hash=_hash([config], fingerprint or "", stated_id or made_up or ""),
+        inference=inference,
+        changed_inference=frozenset(inference),
+        hash=_hash(parts, fingerprint or "", stated_id or made_up or "", *marks),
         made_up_id=made_up,
+        **known,
     )
+
+
+def _without_secrets(table: dict[str, Any]) -> dict[str, Any]:
+    """Results get published."""
+    return {key: value for key, value in table.items() if not SECRET.search(key)}
 
 
 def _hash(configs: Iterable[PartConfig], *marks: str) -> str | None:
@@ -99,19 +126,15 @@ def trained(
                 file.seek(0)
                 with replacing(copy) as scratch, scratch.open("wb") as out:
                     shutil.copyfileobj(file, out)
-            return partial(_load, run, device, copy, overrides)
+            return partial(load_trained, run, device, copy, overrides)
 
         yield PolicySource(
             name=agent.name,
             sees_images=bool(run.trained("agent").data.spec.cameras),
             pin=pin,
-            run=run,
+            training=Training.of(run),
             device=_kind_of(device),
             training_step=_step_of(file, path),
-            trained_on={
-                stage: TrainingData(**data.model_dump(include=set(TrainingData.model_fields)))
-                for stage, data in training_data(run).items()
-            },
             weights=hashlib.file_digest(file, "sha256").hexdigest(),
             inference=agent.model_dump(mode="json").get("inference", {}),
             changed_inference=frozenset(
@@ -141,7 +164,7 @@ def _kind_of(device: str) -> str:
     return pick_device(device).type
 
 
-def _load(run: Run, device: str, weights: Path, overrides: Sequence[str]) -> Policy[Any]:
+def load_trained(run: Run, device: str, weights: Path, overrides: Sequence[str]) -> Policy[Any]:
     from dreamformer.loading import load_policy
 
     return load_policy(run, device=device, weights=weights, overrides=overrides)

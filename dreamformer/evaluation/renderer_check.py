@@ -11,17 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dreamformer.evaluation.environment import Environment
-from dreamformer.evaluation.protocol import RESTATE, training_data
+from dreamformer.evaluation.protocol import RESTATE
+from dreamformer.evaluation.provenance import Training
 from dreamformer.interfaces.benchmark import Benchmark
-from dreamformer.run import Run
-from dreamformer.run.reference import has_states
 from dreamformer.runtime.arrays import read_arrays
 from dreamformer.runtime.images import resize
 from dreamformer.runtime.workers import run_jobs
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import Origin
 from dreamformer_schemas.results import ReferenceHeader
-from dreamformer_schemas.run import StageName
 
 
 def rendering_error(env: Environment, path: Path, stated: str | None = None) -> float | None:
@@ -74,33 +72,30 @@ def _check_statement(errors: NDArray[np.float64], benchmark: Benchmark, stated: 
         )
 
 
-def measure_renderer(env: Environment, run: Run | None) -> float | None:
-    """The error on a run's kept frames, from a worker, since a renderer can take a process down."""
+def measure_renderer(env: Environment, training: Training | None) -> float | None:
+    """The error on the kept frames, from a worker, since a renderer can take a process down."""
     env.benchmark.check_renderer(env.renderer)
-    if run is None or not has_states((data := run.trained("agent").data).spec):
+    if not (training and training.references):
         return None
-    jobs = [(_reference(run, "agent"), data.stated_scenes)]
-    wm, learnt_from = run.stage("wm"), training_data(run).get("wm")
-    if wm and wm.data == learnt_from and (stated := wm.data.stated_scenes):
-        same = (wm.data.fingerprint, stated) == (data.fingerprint, data.stated_scenes)
-        jobs += [] if same else [(_reference(run, "wm"), stated)]
-    return dict(run_jobs(lambda: lambda job: rendering_error(env, *job), jobs, 1))[jobs[0]]
-
-
-def _reference(run: Run, stage: StageName) -> Path:
-    if not (path := run.reference(stage)).exists():
-        raise UserError(
-            f"{path} is missing, so the renderer cannot be checked. `dreamformer train {stage} "
-            f"--run {run.path}` writes it again, and trains a finished stage no further."
-        )
-    return path
+    for stage, path in training.references.items():
+        if not path.exists():
+            raise UserError(
+                f"{path} is missing, so the renderer cannot be checked. `dreamformer train {stage} "
+                f"--run {path.parents[1]}` writes it again, and trains a finished stage no further."
+            )
+    jobs = {
+        stage: (path, training.data[stage].stated_scenes)
+        for stage, path in training.references.items()
+    }
+    errors = dict(run_jobs(lambda: lambda stage: rendering_error(env, *jobs[stage]), jobs, 1))
+    return errors.get("agent")
 
 
 def renderer_departures(
-    env: Environment, run: Run | None, error: float | None, allow_mismatch: bool
+    env: Environment, training: Training | None, error: float | None, allow_mismatch: bool
 ) -> tuple[str, ...]:
     """Refuse a mismatch, or give it as a reason. Without a measurement, names are compared."""
-    origin = run.trained("agent").data.origin if run else Origin()
+    origin = training.agent.origin if training else Origin()
     used = f"the {env.name} simulator's {env.renderer} renderer"
     limit = env.benchmark.renderer_tolerance
     made_alike = (origin.simulator, origin.renderer) == (env.name, env.renderer)

@@ -1,4 +1,4 @@
-"""A trained policy follows typed instructions, on film."""
+"""A policy follows typed instructions, on film."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,15 +6,13 @@ from contextlib import closing
 from itertools import count
 from pathlib import Path
 
-from dreamformer.evaluation.environment import Environment, as_recipe_overrides, open_environment
-from dreamformer.evaluation.policies import is_for_agent
+from dreamformer.evaluation.environment import Environment, as_recipe_overrides
 from dreamformer.evaluation.protocol import select_chains, step_limit
 from dreamformer.evaluation.runner import Driver
+from dreamformer.evaluation.subject import Choice, Subject, open_subject
 from dreamformer.evaluation.videos import GREEN, PLAIN, pace, picture
 from dreamformer.interfaces.benchmark import Chain
-from dreamformer.interfaces.policy import LONGEST_TEXT
-from dreamformer.recipes import override
-from dreamformer.run import Run
+from dreamformer.interfaces.policy import LONGEST_TEXT, Goal
 from dreamformer.runtime.images import Picture, write_video
 from dreamformer.runtime.progress import progress
 from dreamformer.runtime.spelling import suggest
@@ -28,6 +26,7 @@ def rollout(
     run_path: Path | str,
     texts: Sequence[str] = (),
     *,
+    policy: str | None = None,
     scene: str | None = None,
     chain: int | None = None,
     steps: int | None = None,
@@ -49,37 +48,43 @@ def rollout(
     _check_texts(texts, scene)
     if scene is not None and chain is not None:
         raise UserError("A chain has its own scene. Give --scene or --chain, not both.")
-    run = Run.open(run_path)
-    overrides = as_recipe_overrides(overrides, simulator)
-    _check_keys(run, overrides)
-    settings = override(run.recipe, overrides).eval
-    seed = settings.seed if seed is None else seed
-    weights = run.weights("agent", checkpoint)
-    env = open_environment(settings.sim, sim_root, renderer, run, device)
-    benchmark = env.benchmark
+    run_path, overrides = Path(run_path), as_recipe_overrides(overrides, simulator)
+    choice = Choice(run_path, policy, None, checkpoint, overrides, sim_root, renderer, device)
+    with open_subject(choice, "A rollout", "eval.sim") as subject:
+        seed = subject.settings.seed if seed is None else seed
+        return _film(subject, texts, scene, chain, steps, seed, out or run_path / "rollouts")
+
+
+def _film(
+    subject: Subject,
+    texts: Sequence[str],
+    scene: str | None,
+    chain: int | None,
+    steps: int | None,
+    seed: int,
+    out: Path,
+) -> RolloutResult:
+    env, benchmark = subject.env, subject.env.benchmark
     if scene is None:
         chain = benchmark.chain_for(texts) if chain is None else chain
         scene, (start,) = benchmark.chain_scene, select_chains(benchmark, chain, 1)
     else:
         scene = scene.upper()
         start = _random_start(env, scene, seed)
-    texts = texts or [env.sentence(task) for task in start.tasks]
-    steps = step_limit(benchmark, settings) if steps is None else steps
-    if not 0 < steps * len(texts) <= MOST_STEPS:
+    goals = [Goal(text) for text in texts] or [Goal(env.sentence(t), t) for t in start.tasks]
+    steps = step_limit(benchmark, subject.settings) if steps is None else steps
+    if not 0 < steps * len(goals) <= MOST_STEPS:
         raise UserError(f"A rollout takes 1 to {MOST_STEPS:,} steps in all. Change --steps.")
-    out = out or run.path / "rollouts"
-    _free_path(out, texts[0])
+    _free_path(out, goals[0].text)
     benchmark.check_renderer(env.renderer)
 
-    from dreamformer.loading import load_policy  # imports torch, which no refusal should wait for
-
-    policy = load_policy(run, device=device, weights=weights, overrides=overrides)
+    policy = subject.load()
     driver, attempts = Driver(env, scene, policy), list[Attempt]()
-    path = _free_path(out, texts[0])
+    path = _free_path(out, goals[0].text)
     path.parent.mkdir(parents=True, exist_ok=True)
     with closing(driver.simulator):
         driver.start(start, seed)
-        write_video(path, _follow(env, driver, texts, steps, attempts), pace(env)[1])
+        write_video(path, _follow(env, driver, goals, steps, attempts), pace(env)[1])
         done = {task for attempt in attempts for task in attempt.tasks_done}
         metrics = driver.measure(done >= set(start.tasks)) if start.tasks else {}
     return RolloutResult(
@@ -102,31 +107,22 @@ def _check_texts(texts: Sequence[str], scene: str | None) -> None:
         )
 
 
-def _check_keys(run: Run, overrides: Sequence[str]) -> None:
-    for key in (change.partition("=")[0].strip() for change in overrides):
-        if not (is_for_agent(key, run.recipe) or key.startswith("eval.sim")):
-            raise UserError(
-                f"A rollout cannot change {key}. It takes --set for agent.inference.*, sim.* and "
-                "language.model."
-            )
-
-
 def _follow(
-    env: Environment, driver: Driver, texts: Sequence[str], steps: int, attempts: list[Attempt]
+    env: Environment, driver: Driver, goals: Sequence[Goal], steps: int, attempts: list[Attempt]
 ) -> Iterator[Picture]:
     """Yield the film, and add to `attempts` what was done under each text."""
     simulator, (stride, _) = driver.simulator, pace(env)
-    with progress("Following", steps * len(texts)) as report:
-        for number, text in enumerate(texts):
+    with progress("Following", steps * len(goals)) as report:
+        for number, goal in enumerate(goals):
             start, done = simulator.snapshot(), dict[str, int]()
-            for step in driver.follow(text, None, steps):
+            for step in driver.follow(goal.text, goal.task, steps):
                 for task in sorted(env.benchmark.tasks_done(start, simulator.snapshot())):
                     done.setdefault(task, step)
                 if (steps - step) % stride == 0 or driver.ended:
                     note = f"{env.name}, done: {', '.join(done) or 'nothing'}"
-                    yield picture(env, simulator, text, note, GREEN if done else PLAIN)
+                    yield picture(env, simulator, goal.text, note, GREEN if done else PLAIN)
                 report(number * steps + step)
-            attempts.append(Attempt(text=text, tasks_done=done, steps=step))
+            attempts.append(Attempt(text=goal.text, tasks_done=done, steps=step))
             if driver.ended:
                 return
 

@@ -1,9 +1,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from dreamformer.interfaces.data_source import Frames
+from dreamformer.interfaces.dialect import Dialect
 from dreamformer.interfaces.policy import Action, Observation
 from dreamformer_schemas.data import DataSpec, Label, Size
 from dreamformer_schemas.results import Conditions, Metric
@@ -100,6 +101,8 @@ class Benchmark(ABC):
     """What `measure` gives. Without any, a chain's score is its number of tasks done in a row."""
     stops_at_success: bool = True
     """Whether an episode ends once its last task is done, or goes on earning rewards."""
+    dialect: ClassVar[Dialect] = Dialect()
+    """How other programs word its observations and actions."""
 
     @property
     def noun(self) -> str:

@@ -1,1 +1,1 @@
-"""A policy at work: what it is shown, and acting in batches."""
+"""A policy at work: what it is shown, acting in batches, and serving it over a WebSocket."""

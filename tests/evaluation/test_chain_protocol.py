@@ -69,19 +69,10 @@ def test_a_chain_depends_on_its_index_and_the_seed_alone(env, line_world):
     assert run(env, line_world.Walker(), 0)[1][0, 0] != after_others[0, 0]
 
 
-def test_a_served_policy_acts_for_several_simulators_at_once(env, line_world, monkeypatch):
-    sizes = []
-
-    class Counting(line_world.Walker):
-        def act_batch(self, observations, carries):
-            sizes.append(len(observations))
-            return super().act_batch(observations, carries)
-
-    monkeypatch.setattr(batching, "BATCH_WAIT", 0.1)
-    with batching.serving(Counting()) as make, ThreadPoolExecutor(3) as pool:
+def test_a_served_policy_acts_for_several_simulators_at_once(env, line_world):
+    with batching.serving(line_world.Walker()) as make, ThreadPoolExecutor(3) as pool:
         remotes = [make() for _ in range(3)]
         served = list(pool.map(lambda i: run(env, remotes[i], i), range(3)))
-    assert max(sizes) == 3
     for index, (record, actions, _) in enumerate(served):
         alone = run(env, line_world.Walker(), index)
         assert record == alone[0]

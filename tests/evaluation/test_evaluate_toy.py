@@ -9,8 +9,8 @@ import av
 import pytest
 from typer.testing import CliRunner
 
-from dreamformer.evaluation import evaluate as evaluating
-from dreamformer.evaluation import jobs
+from dreamformer import registry
+from dreamformer.evaluation import jobs, subject
 from dreamformer.evaluation.evaluate import evaluate
 from dreamformer.evaluation.folder import Folder, as_begun, results_of
 from dreamformer.evaluation.policies import registered
@@ -92,7 +92,7 @@ def test_the_command_serves_off_the_cpu_unless_told(tmp_path, monkeypatch, devic
     calls = []
     monkeypatch.setattr(jobs, "serving", lambda policy: calls.append(1) or serving(policy))
     monkeypatch.setattr(
-        evaluating, "registered", lambda *given: replace(registered(*given), device=device)
+        subject, "registered", lambda *given: replace(registered(*given), device=device)
     )
     command = ["eval", "--sim=line", "--policy=cheat", "--chains=1", f"--run={tmp_path}", *options]
     assert CliRunner().invoke(app, command).exit_code == 0
@@ -223,7 +223,7 @@ def test_a_policy_is_known_by_its_fingerprint_and_its_packages_code(
     line_world, tmp_path, monkeypatch
 ):
     def identity():
-        return registered("walker", line_world.LineWorld.spec).hash
+        return registered(registry.configure("policy", "walker"), line_world.LineWorld.spec).hash
 
     first = identity()
     (copy := tmp_path / "line_world.py").write_text(Path(line_world.__file__).read_text())

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 from typer.testing import CliRunner
+from websockets.sync.client import connect
 
 from dreamformer.data.selection import DataChoice
 from dreamformer.data.writer import new_store
@@ -19,6 +20,8 @@ from dreamformer.evaluation.runner import Driver
 from dreamformer.interfaces.data_source import fields_of
 from dreamformer.run import Run
 from dreamformer.runtime.files import digest, replacing
+from dreamformer.serve import serve
+from dreamformer.serving.wire import envelope, unpack
 from dreamformer.training.settings import RecipeChoice
 from dreamformer.training.stages import train
 from dreamformer_cli.app import app
@@ -261,3 +264,43 @@ def test_a_mistaken_rollout_is_refused(run, texts, options, message):
     options = {key: run / value if key == "out" else value for key, value in options.items()}
     with pytest.raises(UserError, match=message):
         rollout(run, texts, **options)
+
+
+def test_a_served_run_gives_the_records_of_the_run_itself(run, tmp_path):
+    own = score(run)
+    with serve(run, port=0, device="cpu") as server:
+        served = score(tmp_path, policy=server.url, serve=None)
+        with pytest.raises(UserError, match="Renderer mismatch"):
+            score(tmp_path, policy=server.url, serve=None, renderer="bright")
+    ours, theirs = Folder.of(run, own), Folder.of(tmp_path, served)
+    assert theirs.records() == ours.records()
+    for index in own.indices:
+        np.testing.assert_array_equal(theirs.actions(index), ours.actions(index))
+    naming = {"policy", "policy_hash", "weights", "inference"}
+    assert served.model_dump(exclude=naming) == own.model_dump(exclude=naming)
+    assert (server.weights, served.policy) == (own.weights, f"served-{own.weights[:8]}")
+
+
+def test_a_server_is_known_by_its_weights_and_names_no_path(line_world, tmp_path):
+    run = train_on(tmp_path, line_world, "D")
+    hellos = []
+    for options in ({}, {}, {"checkpoint": 1}, {"overrides": ["agent.inference.replan_every=1"]}):
+        with serve(run, port=0, device="cpu", **options) as server, connect(server.url) as client:
+            client.send(envelope("hello", {"evaluator": "dreamformer"}, 1))
+            hellos.append(client.recv())
+    first, again, *others = (unpack(hello)["payload"]["fingerprint"] for hello in hellos)
+    assert first == again and len({first, *others}) == 3
+    assert str(tmp_path).encode() not in hellos[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"rename": ["front=eyes"]}, "'eye'"),
+        ({"overrides": ["eval.steps=3"]}, "cannot change eval.steps"),
+        ({"key_file": "absent"}, "key file absent"),
+    ],
+)
+def test_a_wrong_option_starts_no_server(trained, options, message):
+    with pytest.raises(UserError, match=message), serve(trained, port=0, device="cpu", **options):
+        pass

@@ -104,6 +104,7 @@ CHECKS = {
         for p in BUILT_IN
         if p.config.kind != "data_format"  # tests/data has the files for it
         and p.name != "goal-planner"  # tests/rivals has a run for it
+        and p.config.kind != "connector"  # tests/evaluation has the policies for it
     ],
 )
 def test_a_built_in_part_keeps_its_contract(part):

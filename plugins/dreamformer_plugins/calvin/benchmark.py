@@ -6,6 +6,7 @@ from dreamformer.interfaces.benchmark import Benchmark, Chain, Play, Simulator, 
 from dreamformer.runtime.spelling import suggest
 from dreamformer_plugins.calvin import tasks
 from dreamformer_plugins.calvin.chains import official_chains
+from dreamformer_plugins.calvin.dialect import CalvinDialect
 from dreamformer_plugins.calvin.robot import SPEC
 from dreamformer_plugins.calvin.suitable_start import suitable_chain
 from dreamformer_schemas.base import UserError
@@ -19,6 +20,7 @@ class CalvinTasks(Benchmark):
     sensors = ("rgb_static", "rgb_gripper", "robot_obs")
     scenes = ("A", "B", "C", "D")
     chain_scene = "D"
+    dialect = CalvinDialect()
 
     def check_renderer(self, renderer: str) -> None:
         if renderer not in self.renderers:

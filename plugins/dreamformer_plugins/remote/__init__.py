@@ -1,0 +1,1 @@
+"""Policies from elsewhere: any Python object, and any vla-eval or openpi server."""
