@@ -8,7 +8,7 @@ from dreamformer.nn.noise import Noise
 from dreamformer_plugins.compact.config import ResamplerConfig
 from dreamformer_plugins.compact.fsq import FSQ
 from dreamformer_plugins.compact.queries import QueryTransformer
-from dreamformer_plugins.dino.decoder import PatchDecoder, squared_error
+from dreamformer_plugins.dino.decoder import PatchDecoder
 from dreamformer_plugins.dino.features import Features
 from dreamformer_schemas.data import DataSpec
 
@@ -26,7 +26,7 @@ class Resampler(Tokenizer):
         self.transformer = QueryTransformer(width, config.blocks, config.heads, 4, 0)
         self.head, self.fsq = nn.Linear(width, values), FSQ(config.levels)
         self.spread = relu_mlp(config.tokens * values, width, patches * self.channels)
-        self.decoder = PatchDecoder(cameras, config.patches, self.channels, self.channels)
+        self.decoder = PatchDecoder(config, cameras, self.channels, self.channels)
 
     def encode(self, views: Views) -> Tensor:
         features = self.features(views)
@@ -44,5 +44,5 @@ class Resampler(Tokenizer):
         return views
 
     def losses(self, views: Views, latent: Latent) -> Losses:
-        error = squared_error(self.decode(latent.z), views, latent.real)
+        error = self.decoder.error(self.decode(latent.z), views, latent.real)
         return Losses(error, {"reconstruction": error})

@@ -9,6 +9,7 @@ from dreamformer_schemas.parts import (
     Depth,
     LatentSpec,
     ModelName,
+    Probability,
     SensingTokenizerConfig,
     SequenceModelConfig,
     Specimen,
@@ -28,6 +29,9 @@ class FeaturesConfig(TokenizerConfig):
     model_width: Width = 384
     patches: int = Field(14, ge=1, le=64)
     """Each picture is resized to this many of the model's patches, down and across."""
+    rarity: Probability = 0.5
+    """Not in the papers: a decoded pixel's error is divided by its colour's area, to this power.
+    At 0, small objects on a plain ground can be lost altogether."""
     random_layers: int = Field(0, ge=0, le=64)
     """For tests: in the place of `model`, an untrained DINOv2 with so many layers."""
 

@@ -9,18 +9,19 @@ from torch import Tensor, nn
 
 from dreamformer.interfaces.tokenizer import Views
 from dreamformer.nn.masks import masked_mean
-from dreamformer.nn.pixels import resized, to_signed
+from dreamformer.nn.pixels import rarity_weights, resized, to_signed
+from dreamformer_plugins.dino.config import FeaturesConfig
 from dreamformer_schemas.data import Size
 
 
 class PatchDecoder(nn.Module):
     def __init__(
-        self, cameras: Mapping[str, Size], patches: int, width: int, channels: int
+        self, config: FeaturesConfig, cameras: Mapping[str, Size], width: int, channels: int
     ) -> None:
         super().__init__()
-        self.cameras, self.patches = cameras, patches
+        self.cameras, self.patches, self.rarity = cameras, config.patches, config.rarity
         self.networks = nn.ModuleList(
-            _network(width, channels, ceil(max(size) / (2 * patches))) for size in cameras.values()
+            _network(width, channels, ceil(max(size) / (2 * self.patches))) for size in cameras.values()
         )
 
     def forward(self, tokens: Tensor) -> Views:
@@ -32,11 +33,13 @@ class PatchDecoder(nn.Module):
             views[name] = pictures.unflatten(0, tokens.shape[:2])
         return views
 
-
-def squared_error(decoded: Views, views: Views, real: Tensor | None) -> Tensor:
-    """The mean over the cameras, against their uint8 pictures."""
-    errors = ((view.float() - to_signed(views[name])).square() for name, view in decoded.items())
-    return torch.stack([masked_mean(each, real) for each in errors]).mean()
+    def error(self, decoded: Views, views: Views, real: Tensor | None) -> Tensor:
+        """The mean squared error over the cameras, against their uint8 pictures."""
+        errors = []
+        for name, view in decoded.items():
+            squares = (view.float() - to_signed(views[name])).square()
+            errors.append(masked_mean(squares * rarity_weights(views[name], self.rarity), real))
+        return torch.stack(errors).mean()
 
 
 def _network(width: int, channels: int, pixels: int) -> nn.Module:
@@ -44,8 +47,10 @@ def _network(width: int, channels: int, pixels: int) -> nn.Module:
     return nn.Sequential(
         nn.Conv2d(width, 4 * channels, 1),
         nn.PixelShuffle(2),
+        nn.GroupNorm(1, channels),
         nn.GELU(),
         nn.Conv2d(channels, channels, 3, padding=1),
+        nn.GroupNorm(1, channels),
         nn.GELU(),
         nn.Conv2d(channels, 3 * pixels**2, 1),
         nn.PixelShuffle(pixels),

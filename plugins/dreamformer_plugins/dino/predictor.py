@@ -27,7 +27,8 @@ class DINOWM(WindowModel):
         shape = width, config.heads, config.expansion, config.dropout
         self.blocks = [Block(*shape) for _ in range(config.blocks)]
         self.layers, self.norm = nn.ModuleList(self.blocks), nn.LayerNorm(width)
-        self.change = nn.Linear(width, latent.width)
+        self.change = nn.Linear(width, latent.width, bias=False)
+        nn.init.normal_(self.change.weight, std=0.1 / width**0.5)  # so that it begins by copying
 
     def attend(self, z: Tensor, actions: Tensor) -> Tensor:
         """Up to `history` frames -> the outputs for the frame after each, (B, T, N, width)"""

@@ -6,7 +6,7 @@ from dreamformer.interfaces.tokenizer import Latent, Tokenizer, Views
 from dreamformer.nn.noise import Noise
 from dreamformer.nn.readings import reading_columns
 from dreamformer_plugins.dino.config import DINOv2Config
-from dreamformer_plugins.dino.decoder import PatchDecoder, squared_error
+from dreamformer_plugins.dino.decoder import PatchDecoder
 from dreamformer_plugins.dino.features import Features
 from dreamformer_schemas.data import DataSpec
 
@@ -27,8 +27,7 @@ class DINOv2(Tokenizer):
         self.register_buffer("scale", torch.ones(()))
         self.decoder = None
         if config.decodes:
-            shape = config.patches, self.width, config.decoder_channels
-            self.decoder = PatchDecoder(cameras, *shape)
+            self.decoder = PatchDecoder(config, cameras, self.width, config.decoder_channels)
 
     def encode(self, views: Views) -> Tensor:
         features = (self.features(views) - self.mean) / self.scale
@@ -47,7 +46,7 @@ class DINOv2(Tokenizer):
     def losses(self, views: Views, latent: Latent) -> Losses:
         if not self.decoder:
             return super().losses(views, latent)
-        error = squared_error(self.decode(latent.z.detach()), views, latent.real)
+        error = self.decoder.error(self.decode(latent.z.detach()), views, latent.real)
         return Losses(error, {"reconstruction": error})
 
     def calibrate(self, views: Views) -> None:
