@@ -2,7 +2,8 @@ import pytest
 import torch
 from pydantic import ValidationError
 
-from dreamformer import registry
+import toys
+from dreamformer import registry, testing
 from dreamformer.interfaces.planner import Futures
 from dreamformer.interfaces.sequence_model import Rollout, States
 from dreamformer.nn.noise import Noise
@@ -55,3 +56,9 @@ def test_the_mean_of_the_elites_is_a_candidate_in_the_next_round():
 def test_elites_that_are_all_the_samples_are_refused():
     with pytest.raises(ValidationError, match="must be below samples"):
         planner(samples=30)
+
+
+def test_an_agent_plans_with_it_under_its_judge():
+    cem = 'agent.inference.planner={name="cem", samples=6, elites=2, rounds=2, horizon=2}'
+    stage = toys.agent_stage(toys.tiny("reward.name=judge", "agent.language_share=1", cem))
+    testing.check_policy(stage.eval().policy())

@@ -1,3 +1,5 @@
+import json
+import runpy
 from contextlib import closing
 from math import pi
 
@@ -5,14 +7,17 @@ import numpy as np
 import pytest
 
 from dreamformer import registry
+from dreamformer.bench import rollouts
 from dreamformer.data.writer import new_store
 from dreamformer.evaluation.environment import open_environment
 from dreamformer.evaluation.runner import ChainRunner
 from dreamformer.interfaces.policy import Policy
+from dreamformer.testing.stand_ins import noise_frames
 from dreamformer_plugins.pusht.config import BLOCK, IMAGE, PUSHER
 from dreamformer_plugins.pusht.goals import reached
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec
+from support import ROOT
 
 pytest.importorskip("gym_pusht")
 SPEC = DataSpec(cameras={IMAGE: (4, 4)}, vectors={PUSHER: 2, BLOCK: 3}, action_size=2)
@@ -86,3 +91,22 @@ def test_recordings_that_give_no_goal_are_refused(tmp_path):
     env = open_environment(recordings(tmp_path / "b", training=(50, 50), validation=(100, 270)))
     with pytest.raises(UserError, match="Nothing moves"):
         env.benchmark.simulator("A", env.renderer).start(env.benchmark.chains()[0])
+
+
+def test_the_comparison_trains_plans_and_prints_a_row(tmp_path, monkeypatch, capsys):
+    rng, spec = np.random.default_rng(0), SPEC.changed(sensors=(PUSHER,))
+    with new_store(tmp_path / "play", spec) as store:
+        for subset in ("training", "validation"):
+            frames = noise_frames(spec, 26, rng)
+            frames |= {PUSHER: 100 + frames[PUSHER], BLOCK: 256 + frames[BLOCK]}
+            store.add(frames, subset=subset)
+    script = runpy.run_path(str(ROOT / "docs" / "rivals.py"))
+    script["CEM"].update(samples=3, elites=2, rounds=1)
+    monkeypatch.setattr(rollouts, "in_new_process", lambda work, *given: work(*given))
+    script["main"](tmp_path / "play", tmp_path, "tiny", 0.005, 1, ["DINO-WM"])
+    header, _, row = (line.split(" | ") for line in capsys.readouterr().out.splitlines())
+    assert row[:5] == ["| DINO-WM", "9", "-", "-", "-"] and len(row) == len(header)
+    (saved,) = (tmp_path / "dino-wm" / "eval").glob("*/evaluation.json")
+    result = json.loads(saved.read_text())
+    assert row[-2].startswith(f"{result['metrics']['success']:.0%} (") and not result["standard"]
+    assert result["inference"]["planner"]["samples"] == 3
