@@ -18,6 +18,9 @@ def dream(
     text: Annotated[
         list[str] | None, typer.Option(help="A sentence to follow. Repeat it for more futures.")
     ] = None,
+    negative: Annotated[
+        str | None, typer.Option(help="A sentence for guidance to steer away from.")
+    ] = None,
     labels: Annotated[
         bool, typer.Option("--labels", help="Tell each clip its own sentence, and a wrong one.")
     ] = False,
@@ -37,6 +40,9 @@ def dream(
         tuple[int, int, int, int] | None,
         typer.Option(metavar="TOP LEFT BOTTOM RIGHT", help="Dream only inside this box."),
     ] = None,
+    stylise: Annotated[
+        float, typer.Option(metavar="SHARE", help="Dream only this share of a real clip's tokens.")
+    ] = 0,
     decoder: Annotated[
         bool, typer.Option(help="Decode with the video decoder, if any, or with the tokenizer.")
     ] = True,
@@ -64,6 +70,8 @@ def dream(
         decoder=decoder,
         doublings=interpolate,
         overrides=overrides or (),
+        negative=negative,
+        stylise=stylise,
     )
     choice = DataChoice(data or (), infer_episodes=infer_episodes)
     result = dreaming.dream(run, settings, choice, device=device)
@@ -76,7 +84,9 @@ def dream(
         )
     if inpaint:
         notes.append("Only the box is scored.")
-    if context == 0:
+    if stylise:
+        notes.append("The model was given part of every frame, so this is no prediction.")
+    elif context == 0:
         notes.append("The last frame here is the clip's first, which the model did not see.")
     if text:
         notes.append("These clips need not show the sentence. --labels scores ones that do.")

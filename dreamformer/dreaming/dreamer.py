@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,9 @@ class Dreamer:
     def __init__(self, run: Run, settings: DreamSettings, device: str) -> None:
         self.recipe, self.acted = run.recipe, settings.acted
         self.outside = _outside(run, settings.inpaint) if settings.inpaint else None
-        self.agent, self.language = None, None
+        if settings.stylise:
+            self.outside = _unstyled(run, settings, self.outside)
+        self.agent, self.language, self.negative = None, None, None
         if settings.worded and not run.recipe.text_tokens:
             self.step, self.agent = step_of(run.weights("agent")), load_agent(run, device=device)
             if not isinstance(self.agent.setup, AgentSetup):
@@ -39,13 +42,24 @@ class Dreamer:
             self.model.decoder = None
         if settings.worded:
             self.language = load_language(run.recipe, run.trained("wm").language_model)
+            if settings.negative:
+                self.negative = self.language.tokens([settings.negative], run.recipe.text_tokens)
 
     def __call__(self, frames: Frames, context: int, sentences: Sequence[str], seed: int) -> Frames:
         """`sentences` has one for each clip, if the settings have any."""
         text = self.language.tokens(sentences, self.recipe.text_tokens) if self.language else None
         actor = self.agent and partial(self.agent.actor, sentences)
-        steering = Steering(self.acted, text, self.outside, actor)
+        steering = Steering(self.acted, text, self.outside, actor, negative=self.negative)
         return predict_normalised(self.model, frames, context, seed, steering)
+
+
+def _unstyled(run: Run, settings: DreamSettings, outside: Tensor | None) -> Tensor:
+    """(N,): all but a random share of the tokens, which lies inside any box."""
+    tokens = run.recipe.tokenizer.latent(run.trained("wm").data.spec).tokens
+    inside = np.arange(tokens) if outside is None else np.flatnonzero(~outside.numpy())
+    order = np.random.default_rng(settings.seed).permutation(inside)
+    drawn = order[: ceil(settings.stylise * len(inside))]
+    return torch.from_numpy(~np.isin(np.arange(tokens), drawn))
 
 
 def _outside(run: Run, box: tuple[int, int, int, int]) -> Tensor:

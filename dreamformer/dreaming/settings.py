@@ -38,6 +38,10 @@ class DreamSettings:
     doublings: int = 0
     """Of the video's frame rate, by that decoder."""
     overrides: Sequence[str] = ()
+    negative: str | None = None
+    """A sentence that guidance steers away from."""
+    stylise: float = 0
+    """The share of a real clip's tokens that are drawn again. The rest are given in every frame."""
 
     @property
     def worded(self) -> bool:
@@ -57,7 +61,8 @@ class DreamSettings:
         """The context and the horizon."""
         trained = run.recipe.wm.sequence_length
         least = int(run.recipe.sequence_model.has_states)
-        context = min(8, trained - 1) if self.context is None else self.context
+        usual = 0 if self.stylise else min(8, trained - 1)
+        context = usual if self.context is None else self.context
         if not least <= context <= trained:
             raise UserError(
                 f"--context {context}: give {least} to {trained}, the length that was trained."
@@ -85,9 +90,15 @@ class DreamSettings:
             )
         if not 0 <= self.doublings <= 2 * bool(run.recipe.decoder and self.decoder):
             raise UserError("--interpolate takes 1 or 2, and needs a model with a video decoder.")
+        if not (self.negative is None or (_is_sentence(self.negative) and self.worded)):
+            raise UserError("--negative takes a sentence, and goes with --text or --labels.")
+        if not 0 <= self.stylise <= 1:
+            raise UserError(f"--stylise {self.stylise}: give a share of the tokens, from 0 to 1.")
         model = run.recipe.sequence_model
         if not model.has_states:
             self._check_prompt(run, model)
+        elif self.stylise or self.negative:
+            raise UserError(f"--stylise and --negative need a video model, unlike {model.name}.")
         elif self.inpaint:
             raise UserError(f"--inpaint needs a grid of tokens, and {model.name} has none.")
         elif self.worded == self.acted or (self.worded and not run.has_work("agent")):

@@ -1,6 +1,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import torch
@@ -58,6 +58,7 @@ class Conditions:
     actions: bool = True
     text: Tensor | None = None  # (B, m, text width)
     outside: Tensor | None = None  # (N,): the tokens that every frame gives it
+    negative: Tensor | None = field(default=None, kw_only=True)  # like `text`, to steer away from
 
 
 class Dynamics(nn.Module, ABC):

@@ -9,6 +9,7 @@ from dreamformer.interfaces.losses import Losses
 from dreamformer.interfaces.sequence_model import Conditions, Dynamics, States
 from dreamformer.interfaces.tokenizer import Latent
 from dreamformer.nn.noise import Noise
+from dreamformer_schemas.base import UserError
 from dreamformer_schemas.video import Conditioning
 
 
@@ -21,6 +22,7 @@ class Prompt:
     text: Tensor  # (B, T, m, text width): the sentence that each frame shows
     has_text: Tensor  # (B, T)
     real: Tensor | None = None  # (B, T): false where a short episode is padded, standing still
+    negative: Tensor | None = None  # like `text`: what guidance steers away from
 
     def at(self, frames: slice | Tensor) -> "Prompt":
         return Prompt(**{name: values[:, frames] for name, values in self._given().items()})
@@ -39,6 +41,14 @@ class Prompt:
     def beside(self, other: "Prompt") -> "Prompt":
         """One batch of both."""
         return Prompt(**{k: torch.cat([v, getattr(other, k)]) for k, v in self._given().items()})
+
+    def for_guidance(self, guided: bool, actions: bool) -> "Prompt":
+        """If `guided`, beside its negative; or else beside itself with no text, or no `actions`."""
+        if self.negative is None:
+            return self.beside(self.only(actions)) if guided else self
+        if not guided:
+            raise UserError("--negative acts through guidance. Raise sequence_model.guidance.")
+        return self.beside(replace(self, text=self.negative))
 
     def _given(self) -> dict[str, Tensor]:
         return {name: values for name, values in vars(self).items() if values is not None}
@@ -99,4 +109,6 @@ class VideoModel(Dynamics):
         # A sentence is first heard at the last real frame, as a label begins there.
         heard = (times >= context - 1) & (told.text is not None)
         prompt = Prompt(actions, (times >= 0) & told.actions, text, heard)
+        if told.negative is not None:
+            prompt = replace(prompt, negative=told.negative.to(device)[:, None].expand_as(text))
         return self.generate(ids, known, prompt, noise).unsqueeze(-1)

@@ -21,7 +21,8 @@ class PatchDecoder(nn.Module):
         super().__init__()
         self.cameras, self.patches, self.rarity = cameras, config.patches, config.rarity
         self.networks = nn.ModuleList(
-            _network(width, channels, ceil(max(size) / (2 * self.patches))) for size in cameras.values()
+            _network(width, channels, ceil(max(size) / (2 * self.patches)))
+            for size in cameras.values()
         )
 
     def forward(self, tokens: Tensor) -> Views:

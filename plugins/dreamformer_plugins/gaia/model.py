@@ -78,8 +78,7 @@ class GAIA(VideoModel):
     def generate(self, ids: Tensor, known: Tensor, prompt: Prompt, noise: Noise) -> Tensor:
         config, slots, (_, frames, n) = self.config, self.slots, ids.shape
         guided = any(config.guidance) and bool(prompt.has_text.any())
-        if guided:
-            prompt = prompt.beside(prompt.only(actions=True))
+        prompt = prompt.for_guidance(guided, actions=True)
         ids, copies = ids.where(known, 0), 1 + guided
         first = int(known.all(2).all(0).cumprod(0).sum())
         cache = Cache(min(frames, self.frames) * slots.count)

@@ -29,6 +29,8 @@ class WorldDreamerConfig(VideoModelConfig):
     prefix_share: Probability = 0
     """Not in the paper: the share of training clips whose first frames are known, and whose later
     frames each have a mask of their own. Shared masks never show that, yet prediction asks it."""
+    still_weight: NonNegativeFloat = 0
+    """Of a second loss, on each clip's first frame as a still, with no other frame to look at."""
     overlap: Depth = 1
     """The known frames with which a clip begins, where a video is longer than one clip."""
     passes: Depth = 10

@@ -25,10 +25,9 @@ class WorldDreamer(VideoModel):
 
     def masks(self, shape: torch.Size, noise: Noise) -> Tensor:
         """(B, T, N): true for a share cos(pi u / 2) of the places, the same in every frame."""
-        batch, frames, tokens = shape
+        batch, frames, _ = shape
         u, kind, length = noise.uniform((batch, 3, 1, 1)).unbind(1)
-        count = (torch.cos(pi / 2 * u) * tokens).ceil().clamp(min=1)
-        own = noise.uniform(shape).argsort(-1) < count
+        own = _scattered(shape, u, noise)
         later = torch.arange(frames, device=own.device)[:, None] > (length * (frames // 2)).floor()
         return torch.where(kind < self.config.prefix_share, own & later, own[:, :1])
 
@@ -38,10 +37,17 @@ class WorldDreamer(VideoModel):
             masked, scored = masked | ~prompt.real[..., None], masked & prompt.real[..., None]
         if self.training:
             prompt = prompt.dropped(self.config.conditioning, noise)
+        error = self._error(ids, masked, scored, prompt)
+        if not self.config.still_weight:
+            return Losses(error, {"dynamics": error})
+        hidden = _scattered(ids[:, :1].shape, noise.uniform((len(ids), 1, 1)), noise)
+        still = self._error(ids[:, :1], hidden, hidden, prompt.at(slice(1)))
+        return Losses(error + self.config.still_weight * still, {"dynamics": error, "still": still})
+
+    def _error(self, ids: Tensor, masked: Tensor, scored: Tensor, prompt: Prompt) -> Tensor:
         logits = self.stpt(ids, masked, prompt).flatten(0, 2)
         errors = cross_entropy(logits, ids.flatten(), reduction="none").view_as(ids)
-        error = ((errors * scored).sum((1, 2)) / scored.sum((1, 2)).clamp(min=1)).mean()
-        return Losses(error, {"dynamics": error})
+        return ((errors * scored).sum((1, 2)) / scored.sum((1, 2)).clamp(min=1)).mean()
 
     @torch.no_grad()
     def generate(self, ids: Tensor, known: Tensor, prompt: Prompt, noise: Noise) -> Tensor:
@@ -61,7 +67,7 @@ class WorldDreamer(VideoModel):
         """Each pass keeps its most confident tokens, and leaves a cosine's share masked."""
         config, total = self.config, masked.sum((1, 2))[:, None]
         guided = config.guidance > 0 and bool(prompt.has_action.any() | prompt.has_text.any())
-        both = prompt.beside(prompt.only())
+        both = prompt.for_guidance(guided, actions=False)
         for number in range(1, config.passes + 1):
             if guided:
                 logits = self.stpt(ids.repeat(2, 1, 1), masked.repeat(2, 1, 1), both)
@@ -76,3 +82,9 @@ class WorldDreamer(VideoModel):
             ranks = confidence.masked_fill(~masked, torch.inf).flatten(1).argsort().argsort()
             masked = (ranks < (total * cos(pi / 2 * done)).floor()).view_as(masked)
         return ids
+
+
+def _scattered(shape: torch.Size, u: Tensor, noise: Noise) -> Tensor:
+    """(B, T, N): true for a share cos(pi u / 2) of each frame's places, and for at least one."""
+    count = (torch.cos(pi / 2 * u) * shape[-1]).ceil().clamp(min=1)
+    return noise.uniform(shape).argsort(-1) < count

@@ -84,7 +84,8 @@ class STPT(nn.Module):
 
     def forward(self, ids: Tensor, masked: Tensor, prompt: Prompt) -> Tensor:
         """(B, T, N) -> logits (B, T, N, K)"""
-        x = embedding(ids.masked_fill(masked, self.mask), self.tokens) + self.times + self.places
+        x = embedding(ids.masked_fill(masked, self.mask), self.tokens)
+        x = x + self.times[: ids.shape[1]] + self.places
         context = self._embed(prompt)
         if self.shortcuts:
             x = x + self.shortcuts(ids, masked, prompt) + context.sum(2, keepdim=True)
