@@ -70,6 +70,8 @@ def serve(
 
 
 def _served(run: Run, who: PolicySource, policy: Policy[Any]) -> Served:
+    from dreamformer.loading.robot_policy import RobotPolicy  # imports torch
+
     training = Training.of(run)
     data, labels = training.agent, training.labels
     sizes, widths = data.spec.cameras | data.origin.rendered_at, data.spec.vectors
@@ -97,6 +99,7 @@ def _served(run: Run, who: PolicySource, policy: Policy[Any]) -> Served:
         data.origin,
         readings={name: stated.get(name, tuple(range(widths[name]))) for name in read},
         sentence=labels[0] if len(labels) == 1 else None,
+        check=RobotPolicy(policy, data.spec, None)._checked,
         for_evaluation=_for_evaluation(run, training),
     )
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -52,6 +53,8 @@ def _wording(given: Any, where: str) -> Wording:
             f"{where} has a sentence of {longest:,} characters. The limit is {LONGEST_TEXT}."
         )
     tidy = tuple(" ".join(text.split()) for text in texts)
+    if odd := [c for c in "".join(tidy) if unicodedata.category(c) in ("Cc", "Cs")]:
+        raise UserError(f"{where} has the character {odd[0]!a}, which is not text. Remove it.")
     return tidy if len(tidy) > 1 else tidy[0]
 
 

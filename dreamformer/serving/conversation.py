@@ -1,7 +1,7 @@
 """What a server makes of one client's messages, under either protocol."""
 
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any
@@ -35,6 +35,8 @@ class Served:
     """The instruction, if it has learnt only one."""
     for_evaluation: Payload = field(default_factory=dict)
     """Added to the handshake of DreamFormer's own evaluator."""
+    check: Callable[[Observation], Observation] = dict
+    """Refuses a bad observation, even at a step for which the policy is not asked."""
     renamed: Mapping[str, str] = field(default_factory=dict)
     seed: int = 0
     allow_renderer_mismatch: bool = False
@@ -92,7 +94,7 @@ class Conversation:
                 raise UserError(f"{name} is not an array of numbers.")
             kind = np.float32 if fields[name].dtype == "float32" else None
             observation[name] = np.array(value, kind)
-        return observation
+        return self.served.check(observation)
 
     def _text(self, payload: Payload) -> str:
         text = payload.get("task_description", payload.get("prompt"))

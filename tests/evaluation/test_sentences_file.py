@@ -61,6 +61,7 @@ def test_a_file_is_read_however_it_was_saved(tmp_path, encoding):
         ('{"left": "a", "left": "b"}', "left is there 2 times"),
         ('{"left": []}', "left has a blank"),
         ('{"left": ["a", " "]}', "left has a blank"),
+        (json.dumps({"left": "a\0"}), "not text"),
         ('{"left": 3}', "not a sentence"),
         (json.dumps({"left": "a" * 501}), "501 characters"),
         ('["a"]', "names no task"),

@@ -186,6 +186,21 @@ def test_an_action_is_held_as_in_training_unless_our_evaluator_holds_it():
                 assert [act(client, task_description=None)[1] for _ in steps] == steps
 
 
+def test_an_observation_is_checked_even_while_an_action_is_held():
+    def check(seen):
+        if len(seen["arm"]) != 2:
+            raise UserError("too wide")
+        return seen
+
+    with (
+        ours(Echo(SPEC), SPEC, origin=Origin(action_repeat=2), check=check) as url,
+        connect(url) as client,
+    ):
+        first = act(client)
+        assert ask(client, observation(states=[1, 2, 3]))["payload"] == {"error": "too wide"}
+        assert act(client) == first
+
+
 def test_a_key_is_needed_for_all_but_the_health_check():
     with ours(Echo(SPEC), SPEC, key=KEY) as url:
         for wrong in (None, KEY[:-1], "é"):
