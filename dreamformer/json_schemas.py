@@ -27,6 +27,7 @@ from dreamformer_schemas import (
     run,
     serving,
     store,
+    watching,
 )
 from dreamformer_schemas.agent_parts import HeadConfig, ObjectiveConfig, PlannerConfig
 from dreamformer_schemas.base import UserError
@@ -43,6 +44,7 @@ RESULTS: dict[str, type[BaseModel]] = {
     "serve": serving.ServeResult,
     "report": comparison.Comparison,
     "train": run.StageSummary,
+    "train-dry-run": watching.DryRun,
     "dream": dream.DreamResult,
     "diagnose": diagnosis.Diagnosis,
     "cost": cost.CostTable,

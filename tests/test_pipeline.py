@@ -40,7 +40,7 @@ def test_quickstart_goes_from_an_empty_folder_to_a_score_and_a_page(tmp_path):
     sources = re.findall(r'src="data:([\w/]+);base64,([^"]*)"', page)
     assert [kind for kind, _ in sources] == ["video/mp4"] * len(result["videos"]) + ["image/png"]
     assert base64.b64decode(sources[-1][1]) == next(run.glob("dreams/*.png")).read_bytes()
-    assert len(re.findall("src=|href=", page)) == len(sources)
+    assert len(re.findall('src=|href="(?!#)', page)) == len(sources)
 
 
 def test_a_dream_sees_its_context_and_the_actions_but_no_later_frame(tmp_path):

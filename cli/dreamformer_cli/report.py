@@ -9,9 +9,11 @@ from rich.console import RenderableType
 
 from dreamformer_cli import options
 from dreamformer_cli.output import show, table
-from dreamformer_schemas.comparison import ScoreTable
+from dreamformer_schemas.comparison import Comparison, ScoreTable
 
 app = typer.Typer()
+
+SETTINGS_SHOWN = 20
 
 
 @app.command()
@@ -34,11 +36,28 @@ def report(
 ) -> None:
     """Lay runs side by side: print their scores, and write one self-contained page."""
     from dreamformer.evaluation import report as reports
+    from dreamformer.evaluation.report.training import in_words
 
     result = reports.report(sources or [options.DEFAULT_RUN], out, split=split)
     lines = [line for scores in result.tables for line in _describe(scores)]
+    lines += _settings(result)
+    lines += map(in_words, result.unfinished)
     lines += [f"{run} has not been evaluated." for run in result.unscored]
     show(result, as_json, *lines, f"Page: {result.page}")
+
+
+def _settings(result: Comparison) -> Iterator[RenderableType]:
+    from dreamformer.evaluation.report.settings import as_text
+
+    if not result.settings:
+        return
+    names = list(dict.fromkeys(name for values in result.settings.values() for name in values))
+    rows = table("Settings that differ", "", *names)
+    for key, values in list(result.settings.items())[:SETTINGS_SHOWN]:
+        rows.add_row(key, *(as_text(values[name]) if name in values else "-" for name in names))
+    yield rows
+    if (more := len(result.settings) - SETTINGS_SHOWN) > 0:
+        yield f"The page has {more} more."
 
 
 def _describe(scores: ScoreTable) -> Iterator[RenderableType]:

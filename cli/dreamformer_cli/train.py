@@ -5,10 +5,13 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from rich.filesize import decimal
 
+from dreamformer.runtime.figures import duration, memory_in_words, rate_in_words
 from dreamformer_cli import options
 from dreamformer_cli.output import show
 from dreamformer_schemas.run import StageName, StageSummary
+from dreamformer_schemas.watching import PREVIEW_SHARE, DryRun
 
 app = typer.Typer(no_args_is_help=True, help="Train one stage of a run, or resume it.")
 
@@ -21,6 +24,21 @@ MinutesOption = Annotated[
 WorldModelOption = Annotated[
     Path | None,
     typer.Option(metavar="RUN", help="Begin a new run with this run's world model and recipe."),
+]
+PreviewsOption = Annotated[
+    float,
+    typer.Option(
+        metavar="SHARE",
+        min=0,
+        max=1,
+        help="The share of its time that a world model may add, to save dreams and replay success.",
+    ),
+]
+DryRunOption = Annotated[
+    bool,
+    typer.Option(
+        "--dry-run", help="Time a few updates, say what the stage will need, and save nothing."
+    ),
 ]
 STAGES: dict[StageName, str] = {
     "wm": "Learn the world model from play. A new run with no --data collects desk play first.",
@@ -38,6 +56,30 @@ def describe(summary: StageSummary) -> str:
         f"loss {summary.metrics.get('loss', float('nan')):.4g}"
         f"{'; cut short by the clock' * summary.cut_short}"
     )
+
+
+def describe_dry_run(found: DryRun) -> str:
+    place = Path(found.run, found.stage)
+    if not found.phases:
+        return f"{place} has finished, at step {found.step:,}. Nothing was changed."
+    several = f", as {found.processes} processes" * (found.processes > 1)
+    lines = [f"{place}: {found.parameters:,} parameters on {found.device} in {found.precision}"]
+    lines[0] += several + f", from step {found.step:,}" * bool(found.step)
+    lines.append(f"Time: about {duration(found.total_seconds)}")
+    lines += [f"  {name}: {duration(seconds)}" for name, seconds in found.seconds.items()]
+    lines.append(f"Updates: {sum(phase.updates for phase in found.phases):,}")
+    lines += [
+        f"  {phase.name}: {phase.updates:,}, at {rate_in_words(1 / phase.seconds_per_update)}"
+        for phase in found.phases
+    ]
+    if found.cut_short:
+        lines.append(f"  The clock ({found.stage}.minutes) will cut it short. See --steps.")
+    lines.append(f"Memory: about {memory_in_words(found.peak_memory)}, for each process")
+    lines.append(f"Disk: up to {decimal(found.total_disk)}, of {decimal(found.free_disk)} free")
+    lines += [f"  {name}: {decimal(size)}" for name, size in found.disk.items()]
+    if found.total_disk > found.free_disk:
+        lines.append("  That will not fit. Free some space, or use a --run on another disk.")
+    return "\n".join([*lines, "This was a dry run, and nothing was saved."])
 
 
 def _add_command(stage: StageName, description: str) -> None:
@@ -60,13 +102,16 @@ def _add_command(stage: StageName, description: str) -> None:
         loggers: options.LoggerOption = None,
         device: options.DeviceOption = "auto",
         workers: options.WorkersOption = None,
+        previews: PreviewsOption = PREVIEW_SHARE,
+        dry: DryRunOption = False,
         as_json: options.JsonOption = False,
     ) -> None:
         from dreamformer.data.selection import DataChoice
+        from dreamformer.training.dry_run import dry_run
         from dreamformer.training.settings import RecipeChoice
         from dreamformer.training.stages import train
 
-        summary = train(
+        result = (dry_run if dry else train)(
             stage,
             run,
             RecipeChoice(recipe, overrides or (), steps, minutes, seed, loggers or ()),
@@ -82,9 +127,11 @@ def _add_command(stage: StageName, description: str) -> None:
             device=device,
             workers=workers,
             world_model=world_model,
+            previews=previews,
         )
         if int(os.environ.get("WORLD_SIZE", 1)) == 1 or os.environ["RANK"] == "0":
-            show(summary, as_json, describe(summary))
+            text = describe_dry_run(result) if isinstance(result, DryRun) else describe(result)
+            show(result, as_json, text)
 
 
 for name, text in STAGES.items():

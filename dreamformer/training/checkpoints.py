@@ -33,7 +33,7 @@ class Checkpoints:
         return f"The checkpoint at step {steps[-1]} is intact." if steps else "Nothing was saved."
 
     def save(self, state: TrainingState) -> None:
-        tensors = self._tensors()
+        tensors = self.tensors()
         if not all(tensor.isfinite().all() for tensor in tensors.values()):
             raise FloatingPointError
         scaler = json.dumps(self.learner.scaler.state_dict())
@@ -96,7 +96,7 @@ class Checkpoints:
     def _model(self, state: TrainingState) -> bytes:
         return serialise(self.learner.algorithm.model.state_dict(), step=str(state.step))
 
-    def _tensors(self) -> dict[str, Tensor]:
+    def tensors(self) -> dict[str, Tensor]:
         tensors = {f"model/{k}": v for k, v in self.learner.algorithm.state_dict().items()}
         for name, optimizer in self.learner.optimizers.items():
             for number, fields in optimizer.state_dict()["state"].items():

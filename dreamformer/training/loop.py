@@ -10,18 +10,20 @@ from contextlib import closing
 from functools import partial
 from itertools import count
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from dreamformer.interfaces.algorithm import MAIN, Batch, Sampler
 from dreamformer.run import NOUNS, Run
 from dreamformer.run.metrics import append_metrics, rewind_metrics
+from dreamformer.runtime.clock import stopwatch
 from dreamformer.runtime.progress import progress
-from dreamformer.runtime.signals import Stopped, on_stop_signal
+from dreamformer.runtime.signals import Stopped, on_stop_signal, raise_stopped
 from dreamformer.training.checkpoints import Checkpoints
-from dreamformer.training.clock import stopwatch
 from dreamformer.training.learner import Learner
 from dreamformer.training.loggers import Loggers
+from dreamformer.training.memory import peak_memory
 from dreamformer.training.schedule import Schedule
+from dreamformer.training.status import Monitor
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.run import StageName, TrainingState
 
@@ -48,6 +50,8 @@ class Loop:
         self.metrics, self.loggers = run.metrics(stage), Loggers()
         self.schedule = Schedule(learner.config, learner.algorithm.phases())
         self.state = self.schedule.take_up(TrainingState())
+        self.preview: Callable[[nn.Module, TrainingState], None] | None = None
+        """Shown the model after each checkpoint, in the main process."""
 
     @property
     def phase(self) -> str | None:
@@ -70,12 +74,13 @@ class Loop:
         batches = prefetch(partial(self.learner.draw, training), self.state.step)
         held_out = self.learner.draw(validation, 0) if validation else None
         saved_at, note = self.state.seconds, ""
+        monitor, visible = Monitor(self.metrics.parent, self.state), self.processes.is_main
         title = f"Training the {NOUNS[self.stage]}" + f" ({phase})" * (phase != MAIN)
         with (
             on_stop_signal(stop.set),
             closing(batches),
-            progress(title, 1, self._done(), visible=self.processes.is_main) as report,
             stopwatch(self.state.seconds) as clock,
+            progress(title, 1, self._done(), visible, clock) as report,
         ):
             while not over:
                 done = self.schedule.share_done(self.state, phase)
@@ -86,15 +91,21 @@ class Loop:
                 self.state = self.schedule.advance(self.state, phase, -negated)
                 over = self.phase != phase
                 validating = over or self._due(config.validate_every)
+                if over or stopping or monitor.is_due(self.state):
+                    monitor.measure(self.state, peak_memory(self.processes))
+                    self._write(monitor.write)
+                    note = monitor.note(self.learner.average(terms))
                 if validating or self._due(config.log_every):
-                    note = f"loss {self._log(terms, held_out if validating else None, phase):.4g}"
+                    self._log(terms, held_out if validating else None, phase)
                 overdue = self.state.seconds - saved_at >= 60 * config.checkpoint_minutes
                 due = self._due(config.checkpoint_every) or self._due(config.snapshot_every)
                 if over or stopping or overdue or due:
                     self._finite(terms)
                     self._write(lambda: self.checkpoints.save(self.state))
                     saved_at = self.state.seconds
-                report(self._done(), f"step {self.state.step}  {note}")
+                    with clock.paused():
+                        self.processes.on_main(lambda: self._preview(stop))
+                report(self._done(), f"step {self.state.step}: {note}")
                 if stopping:
                     raise Stopped(f"Saved at step {self.state.step}.")
         if stop.is_set():
@@ -106,7 +117,7 @@ class Loop:
     def _done(self) -> float:
         return min(1, self.state.share_done(self.config))
 
-    def _log(self, terms: dict[str, Tensor], held_out: list[Batch] | None, phase: str) -> float:
+    def _log(self, terms: dict[str, Tensor], held_out: list[Batch] | None, phase: str) -> None:
         line = {"step": self.state.step, "seconds": self.state.seconds, **self._finite(terms)}
         if held_out:
             done = self.schedule.share_done(self.state, phase)
@@ -116,7 +127,15 @@ class Loop:
         line = {name: value for name, value in line.items() if math.isfinite(value)}
         self._write(lambda: append_metrics(self.metrics, line))
         self.loggers.log(line)
-        return float(line["loss"])
+
+    def _preview(self, stop: threading.Event) -> None:
+        """It may take minutes, so a stop signal ends it at once."""
+        try:
+            with on_stop_signal(raise_stopped):
+                if self.preview and not stop.is_set():
+                    self.preview(self.learner.algorithm.model, self.state)
+        except Stopped:
+            stop.set()
 
     def _finite(self, terms: dict[str, Tensor]) -> dict[str, float]:
         values = self.learner.average(terms)

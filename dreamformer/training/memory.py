@@ -1,16 +1,20 @@
-"""Memory for training: reusing it, and a message where it cannot suffice."""
+"""Memory for training: reusing it, measuring it, and a message where it cannot suffice."""
 
 import ctypes
 import os
 import platform
+import resource
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import torch
 from torch import nn
 
+from dreamformer.runtime.processes import Processes
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.parts import AlgorithmConfig
+from dreamformer_schemas.watching import Memory
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 BYTES_PER_PARAMETER = 16  # the weight, its gradient and Adam's two moments
@@ -25,6 +29,16 @@ def reuse_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_MAX, 0)
         libc.mallopt(M_TRIM_THRESHOLD, -1)
+
+
+def peak_memory(processes: Processes) -> Memory:
+    """Of the process that has held the most. Every process has to ask."""
+    unit = 1 if sys.platform == "darwin" else 1024
+    host = unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    on_gpu = processes.device.type == "cuda"
+    gpu = torch.cuda.max_memory_reserved(processes.device) if on_gpu else 0
+    most = processes.largest([host, gpu])
+    return Memory(host=int(most[0]), gpu=int(most[1]) if on_gpu else None)
 
 
 def refuse_oversized(build: Callable[[], nn.Module]) -> None:

@@ -47,9 +47,9 @@ def _samplers(
     return training, None
 
 
-def _encode(
-    learner: Learner, tokenizer: Tokenizer, config: TokenizerConfig, data: DataSource, folder: Path
-) -> Latents:
+def calibrate(
+    learner: Learner, tokenizer: Tokenizer, config: TokenizerConfig, data: DataSource
+) -> None:
     """Every process calibrates on the same frames, and so does a run that resumes."""
     episodes = Spans.of_episodes(data.index, "training")
     _, starts = episodes.draw(np.random.default_rng(0), CALIBRATION_FRAMES, 1)
@@ -57,6 +57,13 @@ def _encode(
     learner.algorithm.eval()
     with autocast(learner.device, learner.dtype):
         tokenizer.calibrate({k: torch.from_numpy(v).to(learner.device) for k, v in frames.items()})
+
+
+def _encode(
+    learner: Learner, tokenizer: Tokenizer, config: TokenizerConfig, data: DataSource, folder: Path
+) -> Latents:
+    calibrate(learner, tokenizer, config, data)
+    with autocast(learner.device, learner.dtype):
         weights = learner.processes.on_main(lambda: tensor_digest(tokenizer.state_dict()))
         cache = latents_of(data, config, weights, folder)
         cache.fill(tokenizer, learner.processes)

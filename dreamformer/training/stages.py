@@ -23,9 +23,13 @@ from dreamformer.training.loop import Loop
 from dreamformer.training.memory import explaining_out_of_memory, reuse_freed_memory
 from dreamformer.training.phases import check_windows, train_phases
 from dreamformer.training.preparing import prepare
+from dreamformer.training.preview_files import rewind_previews
+from dreamformer.training.previews import Previews
 from dreamformer.training.settings import RecipeChoice, choose_recipe
 from dreamformer.training.stage_data import open_stage_data
+from dreamformer_schemas.base import UserError
 from dreamformer_schemas.run import Hardware, StageManifest, StageName, StageSummary
+from dreamformer_schemas.watching import PREVIEW_SHARE
 
 log = logging.getLogger(__name__)
 
@@ -39,18 +43,17 @@ def train(
     device: str = "auto",
     workers: int | None = None,
     world_model: Path | str | None = None,
+    previews: float = PREVIEW_SHARE,
 ) -> StageSummary:
     """Train one stage of the run at `path`, or resume it.
 
     A new run with no data collects play. With `world_model`, it begins as a copy of that run's.
+    A world model's dreams and replay success may add the share `previews` to its time.
     """
     path, recipe, data = Path(path), recipe or RecipeChoice(), data or DataChoice()
     if world_model is not None:
         init_from(path, Path(world_model), stage, recipe)
-    run = choose_recipe(path, stage, recipe, bool(data.paths))  # a mistake leaves nothing on disk
-    if stage == "wm" and not run.has_work(stage):
-        run.recipe.check_stage(stage)
-    logger_configs(run.recipe)
+    checked_run(path, stage, recipe, data, previews)  # a mistake leaves nothing on disk
     reuse_freed_memory()
     with join_processes(device) as processes, _locked(path, stage, processes):
         run = choose_recipe(path, stage, recipe, bool(data.paths))
@@ -67,10 +70,26 @@ def train(
                 processes.on_main(lambda: _record(run, loop, manifest, recorded))
                 processes.on_main(lambda: loop.loggers.open(run, stage))
                 loop.loggers.begin(read_metrics(run.metrics(stage)))
+                if stage == "wm" and processes.is_main:
+                    rewind_previews(run, loop.state.step)
+                    if previews and loop.phase:
+                        loop.preview = Previews(run, recorded, manifest.scaling, previews)
                 if loop.phase:
                     prepared.encode()
                     train_phases(loop, prepared.data, run.recipe, path / stage / LATENTS)
     return _summary(run, loop, manifest)
+
+
+def checked_run(
+    path: Path, stage: StageName, recipe: RecipeChoice, data: DataChoice, previews: float
+) -> Run:
+    if not 0 <= previews <= 1:
+        raise UserError(f"--previews {previews} is not a share. Give a number from 0 to 1.")
+    run = choose_recipe(path, stage, recipe, bool(data.paths))
+    if stage == "wm" and not run.has_work(stage):
+        run.recipe.check_stage(stage)
+    logger_configs(run.recipe)
+    return run
 
 
 def _on_this_machine(manifest: StageManifest, loop: Loop) -> StageManifest:

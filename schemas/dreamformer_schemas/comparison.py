@@ -1,7 +1,11 @@
 """What `report` prints: scores side by side, in one table for each test that was taken."""
 
+from pydantic import JsonValue
+
 from dreamformer_schemas.base import Schema
 from dreamformer_schemas.results import Interval, Metric, TaskCount, optional
+from dreamformer_schemas.run import StageName
+from dreamformer_schemas.watching import Status
 
 
 class PublishedScore(Schema):
@@ -73,8 +77,24 @@ class ScoreTable(Schema):
     published: tuple[PublishedScore, ...] = ()
 
 
+class Unfinished(Schema):
+    """A stage that is still training, or that has been stopped."""
+
+    run: str
+    stage: StageName
+    step: int
+    share_done: float
+    phase: str | None
+    """If it has several."""
+    status: Status | None
+    """The last that its trainer wrote."""
+
+
 class Comparison(Schema):
     tables: tuple[ScoreTable, ...]
     unscored: tuple[str, ...]
     """The runs that have no evaluation."""
     page: str
+    unfinished: tuple[Unfinished, ...] = ()
+    settings: dict[str, dict[str, JsonValue]] = {}
+    """Those in which the runs differ, each with the value of every run that has it."""

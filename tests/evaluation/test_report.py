@@ -11,7 +11,7 @@ import pytest
 from typer.testing import CliRunner
 
 from dreamformer.evaluation.folder import Folder, results_of
-from dreamformer.evaluation.report import report
+from dreamformer.evaluation.report import charts, report
 from dreamformer.evaluation.scores import mean_interval, summarise
 from dreamformer.run import PROGRESS
 from dreamformer.runtime.files import digest, write_json
@@ -58,6 +58,7 @@ def evaluated(path, scores, text="go", **conditions):
 @pytest.fixture(autouse=True)
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(charts, "draw", lambda *_: "")  # slow, and tested with the training
 
 
 def test_seeds_share_a_row_and_other_rows_are_set_against_it_chain_by_chain(tmp_path):
@@ -257,6 +258,21 @@ def test_markup_in_a_name_and_in_a_sentence_stays_text(marked, tmp_path, browser
     page = Page(html)
     assert "img" not in page.tags and page.tags.count("video") == 2
     assert f"“{MARKUP}”" in page.text and "2 results side by side · DreamFormer" in page.text
+
+
+def test_the_settings_that_differ_are_shown_and_no_others(tmp_path):
+    runs = run(tmp_path / "a", [1]), run(tmp_path / "b", [2], discount=0.5)
+    assert report(runs).settings == {"agent.discount": {"a": 0.995, "b": 0.5}}
+    page = Page((tmp_path / "report.html").read_text())
+    assert "agent.discount0.9950.5" in page.text and "None" not in page.text
+    assert re.search(r"agent.discount +0.995 +0.5", CliRunner().invoke(app, ["a", "b"]).stdout)
+    assert report(runs[:1]).settings == {}
+
+
+def test_other_parts_are_named_without_the_settings_that_only_one_has():
+    found = report([ORIGINAL, ORIGINAL.with_name("keypoints_v1")]).settings
+    assert found["tokenizer.name"] == {"run_v1": "categorical-vae", "keypoints_v1": "keypoints"}
+    assert "tokenizer.points" not in found and "tokenizer.categories" not in found
 
 
 def test_a_run_that_the_clock_cut_short_is_named_and_is_no_seed(tmp_path):

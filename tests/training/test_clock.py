@@ -13,7 +13,7 @@ import pytest
 from dreamformer.data.selection import DataChoice
 from dreamformer.run import Run
 from dreamformer.run.length import cut_short, ended_by
-from dreamformer.training import clock
+from dreamformer.runtime import clock, progress
 from dreamformer.training.settings import RecipeChoice
 from dreamformer.training.stages import train
 from dreamformer_cli.train import describe
@@ -29,13 +29,14 @@ def passing(monkeypatch):
     fake = SimpleNamespace(monotonic=lambda: now["wall"], process_time=lambda: now["cpu"])
     monkeypatch.setattr(clock, "time", fake)
 
+    def jump(running):
+        now["cpu"] += 240 * running
+        now["wall"] += 240
+
     def passing(running):
-        def jump():
-            now["cpu"] += 240 * running
-            now["wall"] += 240
+        return before_update(3, lambda: jump(running))
 
-        return before_update(3, jump)
-
+    passing.jump = jump
     monkeypatch.setattr(clock, "TICK", 1e6)
     return passing
 
@@ -46,9 +47,17 @@ def test_a_pause_is_not_training_time(tmp_path, play, passing):
     assert (summary.step, summary.seconds, summary.cut_short) == (10, clock.LONGEST_WAIT, False)
 
 
+def test_a_progress_lines_estimate_leaves_out_a_pause(passing, capsys):
+    with progress.progress("Work", 4) as report:
+        for running in (False, True):
+            passing.jump(running)
+            report(1 + running)
+    assert capsys.readouterr().err == "Work: 50%, 0:04:00 left\n"
+
+
 def test_a_stopped_process_counts_its_waiting_but_not_its_pause():
     script = (
-        "import time; from dreamformer.training.clock import stopwatch\n"
+        "import time; from dreamformer.runtime.clock import stopwatch\n"
         "with stopwatch(100) as clock:\n"
         "    began = time.monotonic(); print(flush=True); input()\n"
         "    print(clock() - 100, time.monotonic() - began)"

@@ -11,13 +11,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dreamformer.data.splits import find_split
 from dreamformer.evaluation.folder import results_of
-from dreamformer.evaluation.report import cells
-from dreamformer.evaluation.report.charts import HEIGHT, WIDTH, charts
+from dreamformer.evaluation.report import cells, charts, settings, training
 from dreamformer.evaluation.report.comparison import compare
 from dreamformer.evaluation.report.entries import entries_of
 from dreamformer.evaluation.saved import dream_scores, last_diagnosis, offline_results
 from dreamformer.run import NOUNS, RECIPE, REPORT, Run
-from dreamformer.run.metrics import read_metrics
 from dreamformer.runtime.files import replacing
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.comparison import Comparison
@@ -52,12 +50,15 @@ def report(
     folders = [path for path in paths if path.is_dir()]
     names = _names(list(dict.fromkeys([*scored, *folders])))
     page = _replaceable(Path(out or (paths[0] if paths == folders[:1] else REPORT)))
+    runs = {names[path]: Run.open(path) for path in folders if Run.exists(path)}
     comparison = Comparison(
         tables=compare(entries, names),
         unscored=tuple(
             str(path) for path in folders if path not in scored and not _has_verdict(path)
         ),
         page=str(page),
+        unfinished=tuple(s for name, run in runs.items() for s in training.unfinished(run, name)),
+        settings=settings.differing(runs),
     )
     _write(page, comparison, {path: names[path] for path in folders}, list(names.values()))
     return comparison
@@ -87,12 +88,8 @@ def _replaceable(page: Path) -> Path:
 
 def _write(page: Path, comparison: Comparison, folders: dict[Path, str], names: list[str]) -> None:
     runs = [_about(path, name) for path, name in folders.items()]
-    curves = {
-        noun: charts(
-            {n: read_metrics(r["run"].metrics(stage)) for n, r in enumerate(runs) if r["run"]}
-        )
-        for stage, noun in NOUNS.items()
-    }
+    opened = [each["run"] for each in runs]
+    curves = {noun: training.sections(opened, stage) for stage, noun in NOUNS.items()}
     pages = Environment(
         loader=PackageLoader(__package__, "templates"), autoescape=True, undefined=StrictUndefined
     )
@@ -103,7 +100,10 @@ def _write(page: Path, comparison: Comparison, folders: dict[Path, str], names: 
         layout=cells,
         runs=runs,
         curves=curves,
-        size=(WIDTH, HEIGHT),
+        names=list(folders.values()),
+        charts=charts,
+        as_text=settings.as_text,
+        in_words=training.in_words,
     )
     page.parent.mkdir(parents=True, exist_ok=True)
     with replacing(page) as scratch:
@@ -124,6 +124,7 @@ def _about(path: Path, name: str) -> dict[str, Any]:
         "offline": offline_results(path),
         "in_dreams": dream_scores(path),
         "diagnosis": last_diagnosis(path),
+        "previews": training.preview_pictures(run) if run else [],
         "dream": max(dreams, key=lambda picture: picture.stat().st_mtime, default=None),
     }
 

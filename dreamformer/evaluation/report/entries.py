@@ -56,6 +56,11 @@ def entries_of(source: Path, simulator: str | None, split: str | None) -> list[E
     """`simulator` and `split` are the user's word for a file that does not say its own."""
     if source.is_dir():
         if not (Run.exists(source) or (source / "eval").is_dir()):
+            if any((source / f".{stage}.lock").exists() for stage in NOUNS):
+                raise UserError(
+                    f"{source} has not begun training, so there is nothing to report. If `train` "
+                    "is still collecting or importing its data, try again once that is done."
+                )
             raise UserError(f"There is no run in {source}. Name a run's folder or a results.json.")
         newest_first = [_entry(source, result) for _, result in reversed(results_of(source))]
         return sorted(newest_first, key=lambda entry: not entry.final)
@@ -88,7 +93,8 @@ def _entry(source: Path, result: EvalResult) -> Entry:
     )
     training, final = _training(source, result)
     method = [result.model_dump(mode="json", include=METHOD), training]
-    details = {"policy": f"{result.policy} policy", "step": f"step {result.training_step}"}
+    details = {"policy": f"{result.policy} policy"}
+    details |= {} if result.training_step is None else {"step": f"step {result.training_step}"}
     details |= {"seed": f"evaluation seed {result.seed}", "renderer": f"{result.renderer} renderer"}
     details |= {"device": f"on {result.device}", "version": f"version {result.dreamformer_version}"}
     details |= {"code": f"policy hash {(result.policy_hash or 'none')[:8]}"}

@@ -1,0 +1,143 @@
+"""A few updates of each phase that is left, and what follows from them."""
+
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from torch import Tensor
+
+from dreamformer import registry
+from dreamformer.data.latents import Latents
+from dreamformer.dreaming.latent_table import MOST_BYTES, MOST_FRAMES
+from dreamformer.interfaces.algorithm import AgentAlgorithm, AgentSetup
+from dreamformer.interfaces.data_source import DataSource
+from dreamformer.interfaces.tokenizer import Tokenizer
+from dreamformer.run import LATENTS, Run, steps_in
+from dreamformer.runtime.devices import PRECISIONS, autocast, device_name
+from dreamformer.training.checkpoints import Checkpoints
+from dreamformer.training.dry_run.forecast import saves, updates_left
+from dreamformer.training.dry_run.rehearsal import Sample
+from dreamformer.training.dry_run.timing import (
+    RepeatedCodes,
+    seconds_per_checkpoint,
+    seconds_per_update,
+)
+from dreamformer.training.learner import Learner
+from dreamformer.training.memory import peak_memory
+from dreamformer.training.phases import calibrate
+from dreamformer.training.previews import may_replay, preview_bytes
+from dreamformer.training.schedule import Schedule
+from dreamformer_schemas.base import UserError
+from dreamformer_schemas.run import StageName, TrainingState
+from dreamformer_schemas.watching import DryRun
+
+
+class Trial:
+    def __init__(self, run: Run, stage: StageName, learner: Learner, sample: Sample) -> None:
+        self.run, self.stage, self.learner, self.sample = run, stage, learner, sample
+        self.schedule = Schedule(learner.config, learner.algorithm.phases())
+        saved = run.progress(stage) if run.has_work(stage) else TrainingState()
+        self.state = self.schedule.take_up(saved, (run.opened or run).config(stage))
+        self.seconds: dict[str, float] = {}
+        self.disk: dict[str, int] = {}
+        self.paces: dict[str, float] = {}
+        self.codes: DataSource | None = None
+        self.held = 0  # bytes of memory that the stage will take, and this trial does not
+
+    def measure(self, data: DataSource, previews: float) -> None:
+        schedule, algorithm = self.schedule, self.learner.algorithm
+        if not (first := schedule.next_phase(self.state)):
+            return
+        setup = algorithm.setup if isinstance(algorithm, AgentAlgorithm) else None
+        if isinstance(setup, AgentSetup) and isinstance(data, Latents):
+            data = self._encoded(data.source, setup.world_model.tokenizer)
+            if not self.run.has_work("agent"):
+                self.disk["agent's world model"] = size_of([self.run.agent_world_model])
+        for name in schedule.names[schedule.names.index(first) :]:
+            phase, source = schedule.phases[name], data
+            if phase.tokenizer is not None and not isinstance(data, Latents):
+                source = self._encoded(data, phase.tokenizer)
+            start = schedule.share_done(self.state, name) if name == first else 0
+            sampler = phase.sampler(source, "training")
+            self.paces[name] = seconds_per_update(self.learner, sampler, name, start)
+        phases, _ = updates_left(schedule, self.state, self.paces)
+        training = self.seconds["updates"] = sum(p.updates * p.seconds_per_update for p in phases)
+        self._save(*saves(self.learner.config, self.state.step, phases))
+        if previews:
+            self._preview(previews, training)
+
+    def result(self, path: Path, parameters: int) -> DryRun:
+        learner, memory = self.learner, peak_memory(self.learner.processes)
+        phases, cut_short = updates_left(self.schedule, self.state, self.paces)
+        nearest = next(p for p in (path.absolute(), *path.absolute().parents) if p.exists())
+        return DryRun(
+            run=str(path),
+            stage=self.stage,
+            device=f"{learner.device} ({device_name(learner.device)})",
+            precision=PRECISIONS[learner.dtype],
+            processes=learner.processes.count,
+            parameters=parameters,
+            step=self.state.step,
+            phases=tuple(phases),
+            cut_short=cut_short,
+            seconds=self.seconds,
+            total_seconds=sum(self.seconds.values()),
+            peak_memory=memory.model_copy(update={"host": memory.host + self.held}),
+            disk=self.disk,
+            total_disk=sum(self.disk.values()),
+            free_disk=shutil.disk_usage(nearest).free,
+        )
+
+    def _encoded(self, data: DataSource, tokenizer: Tokenizer) -> DataSource:
+        """In place of the latent cache, which may take hours to fill."""
+        learner, config = self.learner, self.run.recipe.tokenizer
+        if self.codes:
+            return self.codes
+        if self.stage == "wm":
+            calibrate(learner, tokenizer, config, data)
+        if not config.cache:
+            self.codes = Latents(data, config)
+            with autocast(learner.device, learner.dtype):
+                self.codes.fill(tokenizer, learner.processes)
+            return self.codes
+        self.codes = RepeatedCodes(data, config, tokenizer, learner)
+        frames, size = self.sample.frames, self.sample.frames * self.codes.dtype.itemsize
+        self.held += size  # it is mapped, and so it counts
+        if not any((self.run.path / self.stage / LATENTS).glob("*.npy")):
+            shared = frames / learner.processes.count
+            self.seconds["encoding frames"] = shared * self.codes.seconds_per_frame
+            self.disk["latent cache, twice while it is made"] = 2 * size
+        return self.codes
+
+    def _save(self, count: int, snapshots: int) -> None:
+        learner, elsewhere = self.learner, replace(self.run, path=self.run.path.with_name("saved"))
+        checkpoints = Checkpoints(elsewhere, self.stage, learner)
+        each = learner.processes.on_main(lambda: seconds_per_checkpoint(checkpoints))
+        self.seconds["checkpoints"] = count * each
+        weights = _bytes(learner.algorithm.model.state_dict().values())
+        # The oldest checkpoint goes only once the next is whole, and so do the weights.
+        had = len(steps_in(self.run.checkpoints(self.stage)))
+        more = max(1, min(count, learner.config.checkpoints_kept + 1 - had))
+        self.disk["checkpoints"] = more * _bytes(checkpoints.tensors().values())
+        self.disk["weights and snapshots"] = (2 - bool(had) + snapshots) * weights
+
+    def _preview(self, share: float, training: float) -> None:
+        recipe, index = self.run.recipe, self.sample.source.index
+        self.seconds["previews, at most"] = share * training
+        self.disk["previews"] = preview_bytes(recipe, index.spec, share, training)
+        if index.labels and may_replay(recipe, share, self.state.seconds + training):
+            with suppress(UserError):  # without it, the stage would train and not replay
+                registry.build(recipe.language).embed([index.labels[0].text])
+            latent = recipe.tokenizer.latent(index.spec)
+            table = 2 * latent.tokens * latent.width * min(MOST_FRAMES, self.sample.frames)
+            self.held += min(MOST_BYTES, table)
+
+
+def size_of(paths: Iterable[Path]) -> int:
+    return sum(path.stat().st_size for path in paths if path.is_file())
+
+
+def _bytes(tensors: Iterable[Tensor]) -> int:
+    return sum(tensor.nbytes for tensor in tensors)
