@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import loky
 
+from dreamformer.runtime.garbage import collect_less
 from dreamformer.runtime.signals import sparing_children
 from dreamformer_schemas.base import UserError
 
@@ -74,6 +75,7 @@ def begin_worker(parent: int) -> None:
     for number in (signal.SIGINT, signal.SIGUSR1):  # these are the parent's to answer
         signal.signal(number, signal.SIG_IGN)
     os.dup2(2, 1)  # simulators print from C, and standard output may be a JSON document
+    collect_less()
     die_with(parent)
 
 

@@ -14,6 +14,7 @@ from dreamformer.run import LATENTS, NOUNS, Run
 from dreamformer.run.metrics import read_metrics
 from dreamformer.run.reference import keep_reference
 from dreamformer.run.saving import save, stage_lock
+from dreamformer.runtime.crowding import sharing_cores
 from dreamformer.runtime.devices import PRECISIONS, device_name
 from dreamformer.runtime.files import discard_partial
 from dreamformer.runtime.processes import Processes, join_processes
@@ -75,8 +76,9 @@ def train(
                     if previews and loop.phase:
                         loop.preview = Previews(run, recorded, manifest.scaling, previews)
                 if loop.phase:
-                    prepared.encode()
-                    train_phases(loop, prepared.data, run.recipe, path / stage / LATENTS)
+                    with sharing_cores(processes.device):
+                        prepared.encode()
+                        train_phases(loop, prepared.data, run.recipe, path / stage / LATENTS)
     return _summary(run, loop, manifest)
 
 

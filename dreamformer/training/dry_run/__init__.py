@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dreamformer.data.selection import DataChoice
 from dreamformer.run import LATENTS, Run
+from dreamformer.runtime.crowding import sharing_cores
 from dreamformer.runtime.processes import join_processes
 from dreamformer.runtime.progress import without_progress
 from dreamformer.runtime.workers import usable_cores
@@ -60,7 +61,8 @@ def dry_run(
                 trial.disk["data"] = sample.size
             if origin != path:
                 trial.disk["copy of the world model"] = size_of(_copied(origin))
-            trial.measure(prepared.data, previews if stage == "wm" else 0)
+            with sharing_cores(processes.device):
+                trial.measure(prepared.data, previews if stage == "wm" else 0)
             return trial.result(path, prepared.manifest.parameters)
 
 

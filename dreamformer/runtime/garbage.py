@@ -1,0 +1,12 @@
+"""Sparing a short process the garbage collector's walks over torch's million objects."""
+
+import atexit
+import gc
+
+FULL_EVERY = 1000  # middle collections, in place of 10
+
+
+def collect_less() -> None:
+    """Young garbage goes as before. Full collections are rare, and none is made at exit."""
+    gc.set_threshold(*gc.get_threshold()[:2], FULL_EVERY)
+    atexit.register(gc.freeze)
