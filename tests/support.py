@@ -1,12 +1,20 @@
 """What tests in several folders need."""
 
+import contextlib
+import io
 import json
+import logging
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
+
+from dreamformer_cli.app import app
+from dreamformer_schemas.base import UserError
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "calvin"
@@ -31,16 +39,35 @@ def cli(*arguments, cwd=None, env=None):
     )
 
 
-def succeeds(*arguments, **options):
+def cli_here(*arguments, cwd="."):
+    """Run it in this process, which spares the seconds in which another would import torch."""
+    notices, logger = logging.StreamHandler(said := io.StringIO()), logging.getLogger("dreamformer")
+    with contextlib.chdir(cwd), contextlib.ExitStack() as undo:
+        undo.callback(logger.setLevel, logger.level)
+        undo.callback(logger.removeHandler, notices)
+        logger.setLevel(logging.INFO)
+        logger.addHandler(notices)
+        try:
+            done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        except UserError as error:
+            return subprocess.CompletedProcess(arguments, 1, "", f"{said.getvalue()}{error}")
+    stderr = said.getvalue() + done.stderr
+    return subprocess.CompletedProcess(arguments, done.exit_code, done.stdout, stderr)
+
+
+def succeeds(*arguments, run=cli, **options):
     """The JSON document of a command that must work."""
-    done = cli(*arguments, "--json", **options)
+    done = run(*arguments, "--json", **options)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
 
 
-def fails(*arguments, **options):
+def fails(*arguments, run=cli, **options):
     """The message of a command that must be refused, with no traceback."""
-    done = cli(*arguments, **options)
+    done = run(*arguments, **options)
     assert done.returncode != 0, done.stdout
     assert "Traceback" not in done.stderr, done.stderr
     return done.stderr
+
+
+succeeds_here, fails_here = partial(succeeds, run=cli_here), partial(fails, run=cli_here)

@@ -12,7 +12,7 @@ from dreamformer.diagnostics.probes import Sample, latent_use, probe
 from dreamformer.training.settings import RecipeChoice
 from dreamformer.training.stages import train
 from dreamformer_schemas.parts import LatentSpec
-from support import cli, fails, succeeds
+from support import cli_here, fails_here, succeeds_here
 from trainers import settings
 
 
@@ -75,12 +75,12 @@ def test_the_quickstarts_parts_go_from_play_to_a_diagnosis(tmp_path):
         "eval.chains=1",
         "eval.steps=5",
     )
-    assert "There is no run" in fails("diagnose", cwd=tmp_path)
-    result = succeeds("quickstart", *settings(*small), cwd=tmp_path)
+    assert "There is no run" in fails_here("diagnose", cwd=tmp_path)
+    result = succeeds_here("quickstart", "--workers", 1, *settings(*small), cwd=tmp_path)
     assert not any("reads" in reason for reason in result["reasons"])
     arguments = "diagnose", "--frames", 256, "--chains", 1, "--workers", 1
-    found = succeeds(*arguments, cwd=tmp_path)
+    found = succeeds_here(*arguments, cwd=tmp_path)
     tool = found["world_model"]["probes"]["tool"]
     assert tool["probe"] < 0.1 * tool["constant"]  # the latent holds the robot's own readings
     assert [each["step"] for each in found["snapshots"]] == [3, 5]
-    assert "blue block" in cli(*arguments, cwd=tmp_path).stdout
+    assert "blue block" in cli_here(*arguments, cwd=tmp_path).stdout

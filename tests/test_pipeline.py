@@ -20,19 +20,19 @@ from dreamformer.evaluation.report import write_report
 from dreamformer.training.settings import RecipeChoice
 from dreamformer.training.stages import train
 from dreamformer_schemas.base import UserError
-from support import SHARED, fails, needs_reference, succeeds
+from support import SHARED, fails_here, needs_reference, succeeds, succeeds_here
 
 
 def test_quickstart_goes_from_an_empty_folder_to_a_score_and_a_page(tmp_path):
-    result = succeeds("quickstart", "--recipe", "tiny", cwd=tmp_path)
+    result = succeeds("quickstart", "--recipe", "tiny", "--workers", 1, cwd=tmp_path)
     assert (result["simulator"], result["split"], result["standard"]) == ("desk", "abc-d", False)
     assert len(result["chains"]) == 2 and result["videos"]
     assert result["avg_seq_len"] == np.mean([chain["score"] for chain in result["chains"]])
 
     run = shutil.move(tmp_path / "runs" / "default", tmp_path / "<b>é & moved")
-    assert succeeds("eval", "--run", run, "--split", "task_ABC_D") == result
-    assert "abc-d" in fails("eval", "--run", run, "--split", "d-d")
-    assert succeeds("quickstart", "--recipe", "tiny", "--run", run) == result
+    assert succeeds_here("eval", "--run", run, "--split", "task_ABC_D") == result
+    assert "abc-d" in fails_here("eval", "--run", run, "--split", "d-d")
+    assert succeeds_here("quickstart", "--recipe", "tiny", "--run", run) == result
 
     page = write_report(run).read_text(encoding="utf-8")
     assert "&lt;b&gt;é &amp; moved" in page and "<b>" not in page
@@ -59,7 +59,7 @@ def test_a_dream_sees_its_context_and_the_actions_but_no_later_frame(tmp_path):
 def test_real_calvin_frames_train_both_stages_and_dream(tmp_path):
     frames = SHARED / "real" / "slider_window"
     arguments = "train", "wm", "--run", tmp_path, "--recipe", "tiny", "--data", frames
-    assert "--infer-episodes" in fails(*arguments)
+    assert "--infer-episodes" in fails_here(*arguments)
     choice = DataChoice([frames], infer_episodes=True)
     train("wm", tmp_path, RecipeChoice("tiny", steps=2), choice, device="cpu")
     assert train("agent", tmp_path, RecipeChoice(steps=2), device="cpu").metrics["reward"] > 0
@@ -67,7 +67,7 @@ def test_real_calvin_frames_train_both_stages_and_dream(tmp_path):
     assert record["spec"]["cameras"] == {"rgb_static": [200, 200], "rgb_gripper": [84, 84]}
     assert (record["scenes"], record["origin"]["renderer"]) == (None, "egl")
 
-    result = succeeds("dream", "--run", tmp_path, "--context", 9)
+    result = succeeds_here("dream", "--run", tmp_path, "--context", 9)
     truth = open_data([frames], infer_episodes=True).read(0, 65, ["rgb_static"])["rgb_static"] / 255
     repeating = -10 * np.log10(np.mean((truth[9:] - truth[8]) ** 2))
     assert result["psnr"]["rgb_static"]["last_frame"] == pytest.approx(repeating, abs=1e-3)

@@ -15,7 +15,7 @@ from dreamformer.run.metrics import read_metrics
 from dreamformer.runtime.signals import Stopped
 from dreamformer.training import stages
 from dreamformer.training.learner import Learner
-from support import COMMAND
+from support import COMMAND, cli_here
 
 SIGNALS = "SIGTERM,SIGINT,SIGUSR1"
 PATIENCE = 300  # seconds after which a test gives up on a process that hangs
@@ -44,6 +44,13 @@ def finish(process, code=0):
 
 def train(stage, run, *arguments, **options):
     return finish(start(stage, run, *arguments, **options))
+
+
+def train_here(stage, run, *arguments):
+    """`train`, in this process."""
+    done = cli_here("train", stage, "--run", run, *arguments)
+    assert done.returncode == 0, done.stderr
+    return done.stderr + done.stdout
 
 
 def before_update(step, event):

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 
 from dreamformer import registry
@@ -44,6 +45,7 @@ GROWTH = 1.1  # of the training time between two, so that a run of days makes so
 # Seconds, until one has been timed: for a dream, and for each update of the judge.
 FIRST_DREAM, JUDGE_UPDATE = 0.5, 0.01
 CLIPS, LABELS = 2, 200
+AT_ONCE = 8  # labels, so that a preview needs little memory
 ROW_BYTES = 200_000  # of a picture, once it is compressed
 
 log = logging.getLogger(__name__)
@@ -54,11 +56,11 @@ def may_replay(recipe: Recipe, share: float, seconds: float) -> bool:
     return JUDGE_UPDATE * judge_config(recipe).steps <= share * SHARES["replay"] * seconds
 
 
-def preview_bytes(recipe: Recipe, spec: DataSpec, share: float, seconds: float) -> int:
-    """The most that the pictures of that much training take."""
+def preview_bytes(recipe: Recipe, spec: DataSpec, share: float, seconds: float, saves: int) -> int:
+    """The most that the pictures of that much training take, with that many checkpoints."""
     first = max(1, FIRST_DREAM / (share * SHARES["dream"]))
     count = max(0, 1 + math.log(max(1, seconds) / first, GROWTH)) * recipe.tokenizer.decodes
-    return int(count) * 2 * CLIPS * len(recipe.tokenizer.views(spec)) * ROW_BYTES
+    return min(saves, int(count)) * 2 * CLIPS * len(recipe.tokenizer.views(spec)) * ROW_BYTES
 
 
 class Previews:
@@ -80,6 +82,18 @@ class Previews:
                 self._make(lambda: self._copy(learning, state).to(device), state)
         except Exception as error:
             log.warning("A preview failed, and training goes on without it: %s", error)
+
+    def rehearse_replay(self, learning: torch.nn.Module) -> None:
+        """Take the memory that a replay takes, but for its table of latents."""
+        recipe, device = self.run.recipe, next(learning.parameters()).device
+        latent = recipe.tokenizer.latent(self.data.index.spec)
+        judge = registry.build(
+            judge_config(recipe), latent.tokens * latent.width, recipe.language.width
+        )
+        model = self._copy(learning, TrainingState()).to(device)
+        replayer = Replayer(model, recipe, judge.to(device), registry.build(recipe.language))
+        if labels := spread_labels(self.data.index, "training", AT_ONCE):
+            replayer.outcomes(self.data, labels)
 
     def _make(self, copy: Callable[[], WorldModel[Any]], state: TrainingState) -> None:
         dynamic = not set(state.untrained()) - {DECODER}
@@ -163,7 +177,9 @@ class Previews:
         judge = fitted_judge(replace(self.run, path=self.folder), model, self.data, language)
         for stale in sorted(self.folder.glob("*/*"), key=lambda path: path.stat().st_mtime)[:-1]:
             stale.unlink()
-        outcomes = Replayer(model, recipe, judge, language).outcomes(self.data, labels)
+        replayer = Replayer(model, recipe, judge, language)
+        parts = (labels[first : first + AT_ONCE] for first in range(0, len(labels), AT_ONCE))
+        outcomes = np.concatenate([replayer.outcomes(self.data, part) for part in parts])
         found = replay_success(outcomes, labels)
         log.info(
             "Replay success at step %d is %.0f%% in dreams, and %.0f%% in the recordings.",

@@ -17,7 +17,7 @@ from dreamformer.data.sources import open_data
 from dreamformer.runtime.images import resize
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec
-from support import COMMAND, cli, fails, succeeds
+from support import COMMAND, cli_here, fails_here, succeeds_here
 
 
 def contents(store):
@@ -40,29 +40,29 @@ def test_a_killed_import_from_a_zip_ends_as_an_unbroken_one_from_the_folder(tmp_
                 assert process.poll() is None
                 time.sleep(0.002)
             os.killpg(process.pid, signal.SIGSTOP)
-            assert "Another process is writing" in fails(*command)
+            assert "Another process is writing" in fails_here(*command)
         finally:
             os.killpg(process.pid, signal.SIGKILL)
-    assert "unfinished" in fails("data", "info", out)
-    assert "spec.cameras.rgb_static" in fails(*command, "--resize", "4")
+    assert "unfinished" in fails_here("data", "info", out)
+    assert "spec.cameras.rgb_static" in fails_here(*command, "--resize", "4")
     kept = times(out / "episodes/000000")
 
-    resumed = cli(*command, "--workers=2")
+    resumed = cli_here(*command, "--workers=2")
     assert "Resuming" in resumed.stderr and "frames need" in resumed.stderr
-    unbroken = succeeds("data", "import", root, "--out", tmp_path / "unbroken", "--workers=1")
+    unbroken = succeeds_here("data", "import", root, "--out", tmp_path / "unbroken", "--workers=1")
     assert (unbroken["frames"], unbroken["split"]) == (960, "d-d")
     assert contents(out) == contents(tmp_path / "unbroken")
     assert times(out / "episodes/000000") == kept
 
     finished = times(out)
-    assert succeeds(*command)["fingerprint"] == unbroken["fingerprint"]
+    assert succeeds_here(*command)["fingerprint"] == unbroken["fingerprint"]
     assert times(out) == finished
 
 
 def test_a_truncated_zip_is_named(root, calvin, tmp_path):
     path = calvin.zip(root, tmp_path / "d.zip")
     os.truncate(path, path.stat().st_size // 2)
-    assert f"{path} is truncated" in fails("data", "import", path, "--out", tmp_path / "out")
+    assert f"{path} is truncated" in fails_here("data", "import", path, "--out", tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
 
@@ -72,11 +72,11 @@ def test_a_corrupt_frame_is_named_and_the_import_resumes_once_it_is_mended(tmp_p
     good = frame.read_bytes()
     frame.write_bytes(good[:900])
     command = ["data", "import", folder, "--out", tmp_path / "out", "--workers=1"]
-    assert f"{frame} cannot be read" in fails(*command)
+    assert f"{frame} cannot be read" in fails_here(*command)
     with pytest.raises(UserError, match="unfinished"):
         open_data([tmp_path / "out"])
     frame.write_bytes(good)
-    assert succeeds(*command)["frames"] == 600
+    assert succeeds_here(*command)["frames"] == 600
 
 
 def test_a_corrupt_member_of_a_zip_is_named(root, calvin, tmp_path):
@@ -96,7 +96,7 @@ def test_a_label_file_that_tries_to_run_code_is_named(root, tmp_path):
 
     labels = root / "training/lang_annotations/auto_lang_ann.npy"
     np.save(labels, {"language": Payload()})
-    assert str(labels) in fails("data", "import", root, "--out", tmp_path / "out")
+    assert str(labels) in fails_here("data", "import", root, "--out", tmp_path / "out")
     assert not (tmp_path / "ran").exists() and not (tmp_path / "out").exists()
 
 
@@ -141,7 +141,9 @@ def test_a_store_keeps_its_sources_warnings_and_wrong_actions(root, calvin, tmp_
     still = calvin.frame(145) | {"rel_actions": np.r_[np.zeros(6), 1]}
     np.savez(root / "training/episode_0000145.npz", **still)
     archive, out = calvin.zip(root, tmp_path / "d.zip"), tmp_path / "out"
-    printed = cli("data", "import", archive, "--out", out, "--episodes=1-3", "--workers=1").stdout
+    printed = cli_here(
+        "data", "import", archive, "--out", out, "--episodes=1-3", "--workers=1"
+    ).stdout
     assert "corrected file" in printed and "episode_0000145.npz" in printed
     archive.unlink()
     found = {(f.kind, f.episode): f.message for f in data_info(out, check_frames=False).findings}
@@ -201,7 +203,7 @@ def test_a_long_episode_is_not_held_in_memory(tmp_path, in_process, monkeypatch)
 
 
 def test_info_gives_the_figures_of_sound_data(root):
-    info = succeeds("data", "info", root, "--workers=1")
+    info = succeeds_here("data", "info", root, "--workers=1")
     assert (info["ok"], info["findings"], info["split"]) == (True, [], None)
     assert info["subsets"]["training"] == {
         "episodes": 3,
@@ -217,7 +219,7 @@ def test_info_gives_the_figures_of_sound_data(root):
 
 def test_info_prints_users_text_as_it_is(root, calvin):
     calvin.labels(root / "training/lang_annotations", [(100, 109, "[/bold] :fire:")])
-    printed = cli("data", "info", root, "--quick").stdout
+    printed = cli_here("data", "info", root, "--quick").stdout
     assert "[/bold] :fire:" in printed and str(root) in printed
 
 
@@ -233,7 +235,7 @@ def test_info_reports_everything_that_is_wrong(root, calvin):
     calvin.scenes(training, {"A": (0, 611098)})
     (root / "validation/lang_annotations/auto_lang_ann.npy").write_bytes(b"")
 
-    done = cli("data", "info", root, "--json", "--workers=1")
+    done = cli_here("data", "info", root, "--json", "--workers=1")
     assert done.returncode == 1 and "Traceback" not in done.stderr
     found = {(f["kind"], f["episode"]): f["message"] for f in json.loads(done.stdout)["findings"]}
     assert "103-105" in found["missing-frames", 0]

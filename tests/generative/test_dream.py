@@ -21,7 +21,7 @@ from dreamformer.training.stages import train
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.cost import RolloutSize
 from dreamformer_schemas.data import Label
-from support import succeeds
+from support import succeeds_here
 from trainers import stop_at
 
 
@@ -98,7 +98,7 @@ def test_the_tokenizer_paints_until_the_decoder_has_learnt(
 def test_the_command_shows_each_sentence_and_scores_each_step(trained):
     options = "--context", 0, "--horizon", 5, "--clips", 1, "--score", 3, "--interpolate", 1
     texts = "--text", "[red]open", "--text", "é", "--actions"
-    result = succeeds("dream", "--run", trained("gaia-1"), *options, *texts)
+    result = succeeds_here("dream", "--run", trained("gaia-1"), *options, *texts)
     ahead = result["ahead"]["eye"]
     assert result["clips"] == 3 and ahead["gain"] is None
     assert [len(curve["moving"]) for curve in (*ahead["dreams"], ahead["shuffled"])] == [5] * 3

@@ -7,7 +7,7 @@ from jsonschema import Draft202012Validator
 from dreamformer.json_schemas import NAMES, json_schema
 from dreamformer.recipes import load_recipe
 from dreamformer.registry import installed
-from support import ROOT, fails, succeeds
+from support import ROOT, fails_here, succeeds_here
 
 RECIPE = Draft202012Validator(json_schema("recipe"))
 RELEASED = ROOT / "tests" / "fixtures" / "run_v1"
@@ -41,19 +41,19 @@ def test_a_mistake_is_not(text):
 
 
 def test_the_command_writes_schemas_that_real_results_meet(tmp_path):
-    assert len(succeeds("schema", "--out", tmp_path)) == len(NAMES)
+    assert len(succeeds_here("schema", "--out", tmp_path)) == len(NAMES)
     schemas = {name: json.loads((tmp_path / f"{name}.schema.json").read_text()) for name in NAMES}
     for schema in schemas.values():
         Draft202012Validator.check_schema(schema)
     short = "--run", tmp_path, "--policy", "random", "--chains", 1, "--set", "eval.steps=2"
     results = {
-        "eval": succeeds("eval", *short),
-        "cost": succeeds("cost"),
-        "plugins": succeeds("plugins", "gpt"),
+        "eval": succeeds_here("eval", *short),
+        "cost": succeeds_here("cost"),
+        "plugins": succeeds_here("plugins", "gpt"),
         "stage": json.loads((RELEASED / "agent" / "stage.json").read_text()),
     }
     for name, result in results.items():
         validator = Draft202012Validator(schemas[name])
         validator.validate(result)
         assert not validator.is_valid({})
-    assert "Did you mean 'eval'" in fails("schema", "evals")
+    assert "Did you mean 'eval'" in fails_here("schema", "evals")

@@ -5,14 +5,25 @@ import os
 import resource
 import shutil
 import signal
+from functools import partial
 
 import pytest
 import safetensors.torch
 
 from dreamformer.run import steps_in
 from dreamformer.runtime.weights import step_of
-from support import fails, succeeds
-from trainers import finish, is_saving, logged_steps, outcome, settings, start, train, wait_until
+from support import fails_here, succeeds_here
+from trainers import (
+    finish,
+    is_saving,
+    logged_steps,
+    outcome,
+    settings,
+    start,
+    train,
+    train_here,
+    wait_until,
+)
 
 
 @pytest.mark.parametrize("processes", [1, 2])
@@ -24,7 +35,8 @@ def test_a_run_killed_while_saving_ends_as_an_unbroken_one(run, play, tmp_path, 
     unbroken = shutil.copytree(run, tmp_path / "b") if run.exists() else tmp_path / "b"
     arguments = ["--recipe", "tiny", "--data", play, "--steps", 40]
     arguments += settings(f"{stage}.checkpoint_every=3", f"{stage}.cooldown=0.9")
-    train(stage, unbroken, *arguments, processes=processes)
+    whole = train_here if processes == 1 else partial(train, processes=processes)
+    whole(stage, unbroken, *arguments)
     process = start(stage, run, *arguments, processes=processes)
     # On a busy machine every save may pass unseen; then the kill comes between two.
     wait_until(lambda: logged_steps(run, stage) > (4 if is_saving(run, stage) else 24), process)
@@ -32,7 +44,7 @@ def test_a_run_killed_while_saving_ends_as_an_unbroken_one(run, play, tmp_path, 
     finish(process, -signal.SIGKILL)
     with (run / stage / "metrics.jsonl").open("a") as file:
         file.write('{"step": 3')
-    output = train(stage, run, *arguments, processes=processes)
+    output = whole(stage, run, *arguments)
     assert "resumes from step" in output or (processes == 2 and "has finished" in output)
     assert outcome(run, stage) == outcome(unbroken, stage)
     assert [line["step"] for line in outcome(run, stage)[1]] == list(range(1, 41))
@@ -58,7 +70,9 @@ def test_a_signal_to_torchrun_stops_both_processes_at_one_saved_step(run):
     output = finish(process, None)
     step = logged_steps(run, "wm")
     assert output.count(f"Saved at step {step}") == 2
-    assert f"resumes from step {step}" in train("wm", run, "--steps", step + 1)  # on one process
+    assert f"resumes from step {step}" in train_here(
+        "wm", run, "--steps", step + 1
+    )  # on one process
 
 
 def test_a_signal_while_collecting_leaves_no_worker(tmp_path):
@@ -70,23 +84,23 @@ def test_a_signal_while_collecting_leaves_no_worker(tmp_path):
 
 def test_more_steps_continue_a_finished_run_as_if_it_had_not_stopped(run, play, tmp_path):
     before = outcome(run, "wm")
-    assert succeeds("train", "wm", "--run", run)["step"] == 10
+    assert succeeds_here("train", "wm", "--run", run)["step"] == 10
     assert outcome(run, "wm") == before
-    train("wm", run, "--steps", 14)
-    train("wm", tmp_path / "b", "--recipe", "tiny", "--data", play, "--steps", 14)
+    train_here("wm", run, "--steps", 14)
+    train_here("wm", tmp_path / "b", "--recipe", "tiny", "--data", play, "--steps", 14)
     assert outcome(run, "wm")[0] == outcome(tmp_path / "b", "wm")[0] != before[0]
 
 
 def test_checkpoints_come_by_time_and_are_pruned_but_snapshots_stay(run):
     by_time = ["wm.checkpoint_every=1000", "wm.checkpoint_minutes=1e-9", "wm.snapshot_every=7"]
-    train("wm", run, "--steps", 24, *settings(*by_time))
+    train_here("wm", run, "--steps", 24, *settings(*by_time))
     assert steps_in(run / "wm" / "checkpoints") == [23, 24]
     assert steps_in(run / "wm" / "snapshots") == [14, 21]
 
 
 def test_minutes_end_a_stage(run):
     spent = json.loads((run / "wm" / "metrics.jsonl").read_text().splitlines()[-1])["seconds"]
-    summary = succeeds("train", "wm", "--run", run, "--minutes", (spent + 0.3) / 60)
+    summary = succeeds_here("train", "wm", "--run", run, "--minutes", (spent + 0.3) / 60)
     assert summary["step"] > 10 and summary["seconds"] >= spent + 0.3
 
 
@@ -98,7 +112,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_usable(run):
     output = finish(start("wm", run, "--steps", 14, preexec_fn=limit), 1)
     assert "The checkpoint at step 10 is intact" in output and "Traceback" not in output
     assert outcome(run, "wm")[0] == weights and not list(run.rglob(".*.partial.*"))
-    assert "resumes from step 10" in train("wm", run)
+    assert "resumes from step 10" in train_here("wm", run)
     assert logged_steps(run, "wm") == 14
 
 
@@ -108,20 +122,22 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(run, damage):
     content = bytearray(newest.read_bytes())
     content[-1000] ^= 1
     newest.write_bytes(content[:5000] if damage == "cut short" else content)
-    assert f"{newest.name} is damaged; resuming from step 8" in train("wm", run)
+    assert f"{newest.name} is damaged; resuming from step 8" in train_here("wm", run)
     assert outcome(run, "wm") == before
 
 
 def test_trained_weights_without_a_checkpoint_are_never_replaced(run):
     before = outcome(run, "wm")
     shutil.rmtree(run / "wm" / "checkpoints")
-    assert "no sound checkpoint" in fails("train", "wm", "--run", run, "--steps", 12)
+    assert "no sound checkpoint" in fails_here("train", "wm", "--run", run, "--steps", 12)
     assert outcome(run, "wm") == before
 
 
 def test_a_non_finite_loss_never_reaches_saved_weights(play, tmp_path):
     wild = settings("wm.learning_rate=1e15", "wm.checkpoint_every=1", "wm.log_every=1000")
-    message = fails("train", "wm", "--run", tmp_path, "--recipe", "tiny", "--data", play, *wild)
+    message = fails_here(
+        "train", "wm", "--run", tmp_path, "--recipe", "tiny", "--data", play, *wild
+    )
     assert "no longer finite" in message and "is intact" in message
     saved = [safetensors.torch.load_file(path) for path in tmp_path.rglob("[ms]*.safetensors")]
     assert saved and all(tensor.isfinite().all() for file in saved for tensor in file.values())
@@ -132,8 +148,8 @@ def test_a_second_trainer_is_refused_until_the_first_has_died(run):
     wait_until(lambda: logged_steps(run, "wm") > 10, first)
     os.kill(first.pid, signal.SIGSTOP)
     try:
-        assert "Another process is training" in fails("train", "wm", "--run", run)
+        assert "Another process is training" in fails_here("train", "wm", "--run", run)
     finally:
         first.kill()
         finish(first, -signal.SIGKILL)
-    train("wm", run, "--steps", 12)
+    train_here("wm", run, "--steps", 12)

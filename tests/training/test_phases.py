@@ -2,12 +2,14 @@
 
 import shutil
 import signal
+from functools import partial
 
 import pytest
 import safetensors.torch
 import torch
 
 import toys
+import trainers
 from dreamformer.data.latents import CODE
 from dreamformer.data.selection import DataChoice
 from dreamformer.diagnostics.diagnose import diagnose
@@ -58,13 +60,14 @@ def test_a_run_killed_in_each_phase_ends_as_an_unbroken_one(tmp_path, play, proc
     arguments = ["--recipe", "quickstart", "--data", play, "--steps", 60]
     arguments += settings(*HALVES, "wm.checkpoint_every=7")
     run = tmp_path / "killed"
-    train("wm", tmp_path / "unbroken", *arguments, processes=processes)
+    whole = trainers.train_here if processes == 1 else partial(train, processes=processes)
+    whole("wm", tmp_path / "unbroken", *arguments)
     for step in (16, 38):
         process = start("wm", run, *arguments, processes=processes)
         wait_until(lambda step=step: logged_steps(run, "wm") >= step, process)
         process.kill()
         finish(process, -signal.SIGKILL)
-    train("wm", run, *arguments, processes=processes)
+    whole("wm", run, *arguments)
     assert outcome(run, "wm") == outcome(tmp_path / "unbroken", "wm")
 
 

@@ -19,8 +19,8 @@ from dreamformer.training import stages
 from dreamformer.training.settings import RecipeChoice, choose_recipe
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec
-from support import fails, succeeds
-from trainers import outcome, settings, train
+from support import fails, fails_here, succeeds_here
+from trainers import outcome, settings, train_here
 
 
 def contents(folder):
@@ -51,38 +51,38 @@ def first_action(run, **options):
 )
 def test_other_settings_on_a_trained_run_are_named(run, arguments, message):
     before = contents(run)
-    assert message in fails("train", *arguments, "--run", run)
+    assert message in fails_here("train", *arguments, "--run", run)
     assert contents(run) == before
 
 
 def test_other_data_is_refused_but_a_copy_is_the_same_data(run, play, tmp_path):
     toys.write_play(tmp_path / "other", scenes="ABCD", seed=1)
-    message = fails("train", "wm", "--run", run, "--data", tmp_path / "other")
+    message = fails_here("train", "wm", "--run", run, "--data", tmp_path / "other")
     assert "trained on other data" in message and "fingerprint" in message
     copy = shutil.copytree(play, tmp_path / "scratch")
-    assert succeeds("train", "wm", "--run", run, "--data", copy, "--steps", 11)["step"] == 11
+    assert succeeds_here("train", "wm", "--run", run, "--data", copy, "--steps", 11)["step"] == 11
     shutil.rmtree(copy)
-    assert "Name a copy with --data" in fails("train", "wm", "--run", run)
+    assert "Name a copy with --data" in fails_here("train", "wm", "--run", run)
 
 
 def test_an_agent_refuses_data_with_other_cameras(run, tmp_path):
     shutil.rmtree(run / "agent")
     spec = DataSpec(cameras={"wrist": (20, 28)}, action_size=4, binary_actions=(3,))
     toys.write_play(tmp_path / "other", spec=spec)
-    message = fails("train", "agent", "--run", run, "--data", tmp_path / "other")
+    message = fails_here("train", "agent", "--run", run, "--data", tmp_path / "other")
     assert "spec.cameras.wrist" in message and "Leave out --data" in message
 
 
 def test_an_agent_keeps_its_world_model_and_rebuilds_a_stale_cache(run, tmp_path):
     assert digest(run / "agent/world_model.safetensors") == digest(run / "wm/model.safetensors")
     action, untouched = first_action(run), shutil.copytree(run, tmp_path / "untouched")
-    train("wm", run, "--steps", 15)
+    train_here("wm", run, "--steps", 15)
     assert first_action(run) == action
     (cache,) = (run / "agent" / "latents").iterdir()
     cache.rename(cache.with_stem("of other weights"))
-    output = train("agent", run, "--steps", 12)
+    output = train_here("agent", run, "--steps", 12)
     assert "keeps the one that it began in" in output and "stale" in output
-    train("agent", untouched, "--steps", 12)
+    train_here("agent", untouched, "--steps", 12)
     assert outcome(run, "agent") == outcome(untouched, "agent")
 
 
@@ -95,7 +95,9 @@ def test_a_language_model_may_move_but_not_change(run, tmp_path):
     safetensors.torch.save_file(weights, copy / "model.safetensors")
     with pytest.raises(UserError, match="has changed"):
         first_action(run, overrides=[moved])
-    assert "has changed" in fails("train", "agent", "--run", run, "--steps", 12, "--set", moved)
+    assert "has changed" in fails_here(
+        "train", "agent", "--run", run, "--steps", 12, "--set", moved
+    )
 
 
 def test_with_no_network_and_no_cache_the_message_says_what_to_download(run, tmp_path):
@@ -105,18 +107,20 @@ def test_with_no_network_and_no_cache_the_message_says_what_to_download(run, tmp
 
 
 def test_an_agent_needs_a_finished_world_model(run, tmp_path):
-    assert "dreamformer train wm" in fails("train", "agent", "--run", tmp_path / "absent")
+    assert "dreamformer train wm" in fails_here("train", "agent", "--run", tmp_path / "absent")
     assert not (tmp_path / "absent").exists()
     shutil.rmtree(run / "agent")
     recipe = run / "recipe.toml"
     recipe.write_text(recipe.read_text().replace("\nsteps = 10\n", "\nsteps = 99\n"))
-    assert "has not finished" in fails("train", "agent", "--run", run)
+    assert "has not finished" in fails_here("train", "agent", "--run", run)
 
 
 def test_a_world_model_needs_no_labels_but_an_agent_does(tmp_path):
     toys.write_play(tmp_path / "play", labelled=False)
-    train("wm", tmp_path / "run", "--recipe", "tiny", "--data", tmp_path / "play", "--steps", 1)
-    assert "no labels" in fails("train", "agent", "--run", tmp_path / "run")
+    train_here(
+        "wm", tmp_path / "run", "--recipe", "tiny", "--data", tmp_path / "play", "--steps", 1
+    )
+    assert "no labels" in fails_here("train", "agent", "--run", tmp_path / "run")
 
 
 @pytest.mark.parametrize(
@@ -132,7 +136,7 @@ def test_a_world_model_needs_no_labels_but_an_agent_does(tmp_path):
     ],
 )
 def test_a_bad_new_run_is_refused_and_leaves_no_run(play, tmp_path, arguments, message):
-    assert message in fails("train", "wm", "--run", tmp_path, "--data", play, *arguments)
+    assert message in fails_here("train", "wm", "--run", tmp_path, "--data", play, *arguments)
     assert not contents(tmp_path)
 
 
@@ -179,7 +183,7 @@ def test_an_agent_answers_for_its_world_model_once_that_stage_is_deleted(run):
 def test_a_folder_with_files_of_the_users_own_is_not_written_over(play, tmp_path):
     (tmp_path / "recipe.toml").write_text('extends = "tiny"')
     arguments = "--run", tmp_path, "--data", play, "--recipe", tmp_path / "recipe.toml"
-    assert "already holds recipe.toml" in fails("train", "wm", *arguments)
+    assert "already holds recipe.toml" in fails_here("train", "wm", *arguments)
     (tmp_path / "recipe.toml").rename(tmp_path / "run.json")
     with pytest.raises(UserError, match=r"already holds run\.json"):
         stages.train("wm", tmp_path, RecipeChoice("tiny"))

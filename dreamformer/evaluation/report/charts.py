@@ -53,7 +53,7 @@ def _figure(chart: Chart, names: Sequence[str]) -> Figure:
     axes = figure.add_axes(box, title=_short(chart.title), xlabel="update")
     for curve in chart.curves:
         for piece in curve.pieces:
-            style = kinds[curve.kind] + "." * (len(piece) < 15)  # a lone point has no line
+            style = "." * (len(piece) < 15) + kinds[curve.kind]  # a lone point has no line
             axes.plot(*zip(*piece, strict=True), style, color=f"C{curve.run}", linewidth=1.1)
     for step in chart.changes:
         axes.axvline(step, color=GREY, linestyle="-.", linewidth=0.7)
@@ -67,7 +67,7 @@ def _figure(chart: Chart, names: Sequence[str]) -> Figure:
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 3) if few else (1,)))
         axes.yaxis.set_minor_locator(NullLocator())
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.5g}"))
-    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.grid(color="0.92")
     axes.spines[["top", "right"]].set_visible(False)

@@ -55,7 +55,7 @@ def dry_run(
         prepared = prepare(run, stage, sample.source, sample.record, processes)
         check_windows(prepared.algorithm, prepared.data)
         with closing(Learner(prepared.algorithm, config, processes)) as learner:
-            trial = Trial(run, stage, learner, sample)
+            trial = Trial(run, stage, learner, sample, prepared.manifest)
             if sample.made:
                 trial.seconds[sample.made] = sample.seconds / (workers or usable_cores())
                 trial.disk["data"] = sample.size
@@ -63,7 +63,7 @@ def dry_run(
                 trial.disk["copy of the world model"] = size_of(_copied(origin))
             with sharing_cores(processes.device):
                 trial.measure(prepared.data, previews if stage == "wm" else 0)
-            return trial.result(path, prepared.manifest.parameters)
+            return trial.result(path)
 
 
 def _copied(run: Path) -> list[Path]:

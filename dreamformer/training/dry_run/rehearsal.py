@@ -1,5 +1,6 @@
 """A stand-in for a run, with a sample of the data that its stage would collect or import."""
 
+import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -27,6 +28,8 @@ from dreamformer_schemas.run import DataRecord, StageName
 EPISODES = 3
 PLAY_FRAMES = 200  # in an episode that is collected
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -47,6 +50,7 @@ def stand_in(run: Run, source: Path, processes: Processes) -> Iterator[Run]:
 
     def make() -> Path:
         folder = Path(held.enter_context(TemporaryDirectory(prefix="dreamformer-dry-run-")), "run")
+        log.info("This is a dry run, in a temporary folder.")
         _link(source.resolve(), folder, agent=source == run.path)
         return folder
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dreamformer.data.latents import CODE, Latents
+from dreamformer.data.latents import CODE, PIXELS_PER_PASS, Latents
 from dreamformer.interfaces.algorithm import Sampler
 from dreamformer.interfaces.data_source import DataSource, Frames
 from dreamformer.interfaces.tokenizer import Tokenizer
@@ -23,7 +23,7 @@ from dreamformer_schemas.run import TrainingState
 
 SECONDS = 3  # for each phase, if its updates are quick
 FEWEST, MOST = 5, 100  # updates that are timed
-FRAMES = 256
+FRAMES = 64  # that are encoded, unless one pass takes more
 
 
 def seconds_per_update(learner: Learner, sampler: Sampler, phase: str, start: float) -> float:
@@ -61,8 +61,9 @@ class RepeatedCodes(Latents):
         super().__init__(source, config)
         with autocast(learner.device, learner.dtype):
             self.fill(tokenizer, learner.processes)
+        pixels = sum(height * width for height, width in self.index.spec.cameras.values())
         longest = max(self.index.episodes, key=lambda episode: episode.stop - episode.start)
-        self.count = min(FRAMES, longest.stop - longest.start)
+        self.count = min(max(FRAMES, PIXELS_PER_PASS // pixels), longest.stop - longest.start)
         for _ in range(2):  # the first call is the slower
             began = time.monotonic()
             self.rows = super().read(longest.start, longest.start + self.count, [CODE, ACTION])

@@ -1,5 +1,6 @@
 """A few updates of each phase that is left, and what follows from them."""
 
+import logging
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
@@ -8,10 +9,9 @@ from pathlib import Path
 
 from torch import Tensor
 
-from dreamformer import registry
 from dreamformer.data.latents import Latents
 from dreamformer.dreaming.latent_table import MOST_BYTES, MOST_FRAMES
-from dreamformer.interfaces.algorithm import AgentAlgorithm, AgentSetup
+from dreamformer.interfaces.algorithm import MAIN, AgentAlgorithm, AgentSetup
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.interfaces.tokenizer import Tokenizer
 from dreamformer.run import LATENTS, Run, steps_in
@@ -27,16 +27,22 @@ from dreamformer.training.dry_run.timing import (
 from dreamformer.training.learner import Learner
 from dreamformer.training.memory import peak_memory
 from dreamformer.training.phases import calibrate
-from dreamformer.training.previews import may_replay, preview_bytes
+from dreamformer.training.preview_files import previews_of
+from dreamformer.training.previews import Previews, may_replay, preview_bytes
 from dreamformer.training.schedule import Schedule
 from dreamformer_schemas.base import UserError
-from dreamformer_schemas.run import StageName, TrainingState
+from dreamformer_schemas.run import StageManifest, StageName, TrainingState
 from dreamformer_schemas.watching import DryRun
+
+log = logging.getLogger(__name__)
 
 
 class Trial:
-    def __init__(self, run: Run, stage: StageName, learner: Learner, sample: Sample) -> None:
+    def __init__(
+        self, run: Run, stage: StageName, learner: Learner, sample: Sample, record: StageManifest
+    ) -> None:
         self.run, self.stage, self.learner, self.sample = run, stage, learner, sample
+        self.scaling, self.parameters = record.scaling, record.parameters
         self.schedule = Schedule(learner.config, learner.algorithm.phases())
         saved = run.progress(stage) if run.has_work(stage) else TrainingState()
         self.state = self.schedule.take_up(saved, (run.opened or run).config(stage))
@@ -60,15 +66,18 @@ class Trial:
             if phase.tokenizer is not None and not isinstance(data, Latents):
                 source = self._encoded(data, phase.tokenizer)
             start = schedule.share_done(self.state, name) if name == first else 0
+            if self.learner.processes.is_main:
+                log.info("Timing a few updates%s.", f" of the {name} phase" * (name != MAIN))
             sampler = phase.sampler(source, "training")
             self.paces[name] = seconds_per_update(self.learner, sampler, name, start)
         phases, _ = updates_left(schedule, self.state, self.paces)
         training = self.seconds["updates"] = sum(p.updates * p.seconds_per_update for p in phases)
-        self._save(*saves(self.learner.config, self.state.step, phases))
+        checkpoints, snapshots = saves(self.learner.config, self.state.step, phases)
+        self._save(checkpoints, snapshots)
         if previews:
-            self._preview(previews, training)
+            self._preview(previews, training, checkpoints)
 
-    def result(self, path: Path, parameters: int) -> DryRun:
+    def result(self, path: Path) -> DryRun:
         learner, memory = self.learner, peak_memory(self.learner.processes)
         phases, cut_short = updates_left(self.schedule, self.state, self.paces)
         nearest = next(p for p in (path.absolute(), *path.absolute().parents) if p.exists())
@@ -78,7 +87,7 @@ class Trial:
             device=f"{learner.device} ({device_name(learner.device)})",
             precision=PRECISIONS[learner.dtype],
             processes=learner.processes.count,
-            parameters=parameters,
+            parameters=self.parameters,
             step=self.state.step,
             phases=tuple(phases),
             cut_short=cut_short,
@@ -123,13 +132,16 @@ class Trial:
         self.disk["checkpoints"] = more * _bytes(checkpoints.tensors().values())
         self.disk["weights and snapshots"] = (2 - bool(had) + snapshots) * weights
 
-    def _preview(self, share: float, training: float) -> None:
+    def _preview(self, share: float, training: float, checkpoints: int) -> None:
         recipe, index = self.run.recipe, self.sample.source.index
-        self.seconds["previews, at most"] = share * training
-        self.disk["previews"] = preview_bytes(recipe, index.spec, share, training)
-        if index.labels and may_replay(recipe, share, self.state.seconds + training):
+        total = self.state.seconds + training
+        spent = sum(each.dream_seconds + each.replay_seconds for each in previews_of(self.run))
+        self.seconds["previews, at most"] = max(0, share * total - spent)
+        self.disk["previews"] = preview_bytes(recipe, index.spec, share, total, checkpoints)
+        if index.labels and may_replay(recipe, share, total):
             with suppress(UserError):  # without it, the stage would train and not replay
-                registry.build(recipe.language).embed([index.labels[0].text])
+                previews = Previews(self.run, self.sample.source, self.scaling, share)
+                previews.rehearse_replay(self.learner.algorithm.model)
             latent = recipe.tokenizer.latent(index.spec)
             table = 2 * latent.tokens * latent.width * min(MOST_FRAMES, self.sample.frames)
             self.held += min(MOST_BYTES, table)
