@@ -1,7 +1,10 @@
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from importlib.metadata import version
 
+import pytest
 from hypothesis import settings
 
 from dreamformer.runtime.garbage import collect_less
@@ -18,3 +21,21 @@ collect_less()
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture
+def no_workers(monkeypatch):
+    """Jobs run on one thread here. A worker process would take seconds to import torch."""
+
+    class OneThread(ThreadPoolExecutor):
+        def __init__(self, count, initializer, initargs, env):
+            super().__init__(1)
+            self.prepare = cache(initargs[1])
+
+        def submit(self, _, job):
+            return super().submit(lambda: self.prepare()(job))
+
+        def shutdown(self, kill_workers):
+            super().shutdown(cancel_futures=True)
+
+    monkeypatch.setattr("loky.ProcessPoolExecutor", OneThread)

@@ -25,7 +25,7 @@ KEYPOINTS = """
 
 
 @pytest.mark.parametrize("latent", ["", KEYPOINTS], ids=["categorical", "keypoints"])
-def test_they_train_and_act_at_the_papers_size(latent, tmp_path):
+def test_they_train_and_act_at_the_papers_size(latent, tmp_path, no_workers):
     recipe = RecipeChoice("paper", (BRIEF + DEPARTURES + latent).split())
     world_model = train("wm", tmp_path, recipe, workers=1)
     agent = train("agent", tmp_path)

@@ -65,7 +65,7 @@ def test_a_users_own_data_is_diagnosed_before_and_after_the_agent(tmp_path):
     assert second.agent["action_error"] > 0.3 and 0 < second.agent["retrieval_by_chance"] < 1
 
 
-def test_the_quickstarts_parts_go_from_play_to_a_diagnosis(tmp_path):
+def test_the_quickstarts_parts_go_from_play_to_a_diagnosis(tmp_path, no_workers):
     small = [change for change in toys.KEYPOINTS if "proprioception" not in change]
     small += "collect.frames=480", "collect.validation_frames=480", "collect.episode_frames=160"
     small += (

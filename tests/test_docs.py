@@ -60,7 +60,7 @@ def parse(words):
 
 
 @each_page
-def test_the_examples_work(page, tmp_path, monkeypatch):
+def test_the_examples_work(page, tmp_path, monkeypatch, no_workers):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "example"}
     for mark, path, language, code in BLOCK.findall(text_of(page)):
@@ -124,7 +124,9 @@ def test_the_reference_is_what_the_code_says_in_any_terminal_and_beside_any_plug
     assert not stale, "docs/reference is out of date. Run `make docs`, and commit what it writes."
 
 
-def test_the_lerobot_page_leads_from_a_folder_to_a_verdict_and_a_robot(tmp_path, monkeypatch):
+def test_the_lerobot_page_leads_from_a_folder_to_a_verdict_and_a_robot(
+    tmp_path, monkeypatch, no_workers
+):
     monkeypatch.chdir(tmp_path)
     Recording().write(tmp_path / "my-arm")
     seen, sent = {CAMERA: picture(0, 0), STATE: [10, -20]}, []

@@ -137,7 +137,7 @@ def test_a_finished_evaluation_is_reported(run):
     assert "Score in the desk simulator" in write_report(run).read_text(encoding="utf-8")
 
 
-def test_a_snapshot_gives_the_same_actions_and_is_scored(saved):
+def test_a_snapshot_gives_the_same_actions_and_is_scored(saved, no_workers):
     path = saved("scenery")
     actions = actions_of(path, saved("repeated"), Run.open(path).weights("agent", 6))
     np.testing.assert_allclose(actions, ARRAYS["snapshot/actions"], atol=1e-4)
@@ -151,7 +151,7 @@ def test_an_unfinished_evaluation_is_reported(saved):
     assert "1 of 2 chains" in write_report(path).read_text(encoding="utf-8")
 
 
-def test_an_unfinished_evaluation_resumes_without_its_finished_chain(saved):
+def test_an_unfinished_evaluation_resumes_without_its_finished_chain(saved, no_workers):
     path = saved("scenery")
     # The finished chain is given a success, which running it again would lose.
     (record,) = path.glob("eval/*/chains/0000.safetensors")

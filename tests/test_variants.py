@@ -80,7 +80,7 @@ def test_it_builds_at_each_size(name, size):
 
 
 @pytest.mark.parametrize("name", VARIANTS)
-def test_it_trains_and_is_scored(name, play, tmp_path):
+def test_it_trains_and_is_scored(name, play, tmp_path, no_workers):
     for stage in ["agent"] if name in MODEL_FREE else ["wm", "agent"]:
         assert train(stage, tmp_path, RecipeChoice(f"tiny+{name}", BRIEF), play).step == 2
     result = evaluate(tmp_path, split="d-d", workers=1)
@@ -90,7 +90,9 @@ def test_it_trains_and_is_scored(name, play, tmp_path):
         assert found.agent and (found.world_model is None) == (name == "hulc")
 
 
-def test_a_model_free_run_collects_resumes_and_says_that_it_has_no_world_model(tmp_path):
+def test_a_model_free_run_collects_resumes_and_says_that_it_has_no_world_model(
+    tmp_path, no_workers
+):
     small = ["collect.frames=300", "collect.validation_frames=0", *BRIEF]
     recipe, run = RecipeChoice("tiny+hulc", small), tmp_path / "run"
     with pytest.raises(UserError, match="has no world model"):

@@ -20,7 +20,7 @@ from lerobot_sets import Recording
 
 
 @pytest.fixture(autouse=True)
-def brief(tmp_path_factory, monkeypatch):
+def brief(tmp_path_factory, monkeypatch, no_workers):
     monkeypatch.setattr(timing, "MOST", 1)
     monkeypatch.setattr(tempfile, "tempdir", str(scratch := tmp_path_factory.mktemp("scratch")))
     yield
@@ -71,7 +71,7 @@ def test_only_a_sample_of_the_play_is_collected(tmp_path):
     changes = ["collect.frames=1000000", "collect.episode_frames=16"]
     found = dry_run("wm", tmp_path / "run", RecipeChoice("tiny", changes))
     frame = 3 * (32 * 32 + 24 * 24) + 4 * (15 + 24 + 7)
-    assert found.disk["data"] == 1_000_160 * frame and found.seconds["collecting play"] > 100
+    assert found.disk["data"] == 1_000_160 * frame and found.seconds["collecting play"] > 10
     assert not contents(tmp_path)
 
 

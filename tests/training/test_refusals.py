@@ -111,7 +111,7 @@ def test_an_agent_needs_a_finished_world_model(run, tmp_path):
     assert not (tmp_path / "absent").exists()
     shutil.rmtree(run / "agent")
     recipe = run / "recipe.toml"
-    recipe.write_text(recipe.read_text().replace("\nsteps = 10\n", "\nsteps = 99\n"))
+    recipe.write_text(recipe.read_text().replace("\nsteps = 10\n", "\nsteps = 99\n", 1))
     assert "has not finished" in fails_here("train", "agent", "--run", run)
 
 
