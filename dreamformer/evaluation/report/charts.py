@@ -16,10 +16,13 @@ from dreamformer.runtime.figures import brief
 
 WIDTH, PLOT, TOP, BOTTOM, LEFT, KEY = 3.7, 1.6, 0.28, 0.45, 0.62, 0.17  # inches
 DASHES = "-", "--", ":"  # for a run's first, second and third curve
+MARKS = {"-": ".", "--": "x", ":": "+"}  # for short ones, since a lone point has no line
+FEW = 15
 CHANGE, GREY = "the loss gains a term", "0.4"
 LONGEST_NAME = 44
 LOG_SPAN = 20  # values that span more than this factor get a logarithmic axis
 STYLE: Any = {"font.size": 8, "svg.fonttype": "none", "text.parse_math": False, "svg.hashsalt": ""}
+STYLE |= {"lines.markersize": 4}
 
 
 def caption(chart: Chart, names: Sequence[str]) -> list[str]:
@@ -53,7 +56,7 @@ def _figure(chart: Chart, names: Sequence[str]) -> Figure:
     axes = figure.add_axes(box, title=_short(chart.title), xlabel="update")
     for curve in chart.curves:
         for piece in curve.pieces:
-            style = "." * (len(piece) < 15) + kinds[curve.kind]  # a lone point has no line
+            style = MARKS[kinds[curve.kind]] * (len(piece) < FEW) + kinds[curve.kind]
             axes.plot(*zip(*piece, strict=True), style, color=f"C{curve.run}", linewidth=1.1)
     for step in chart.changes:
         axes.axvline(step, color=GREY, linestyle="-.", linewidth=0.7)
@@ -79,10 +82,14 @@ def _keys(chart: Chart, names: Sequence[str], kinds: dict[str, Any]) -> list[Lin
     """Colours tell runs apart, and dashes a run's curves."""
     runs = dict.fromkeys(curve.run for curve in chart.curves) if names[1:] else {}
     # A name that began with "_" would be hidden.
-    keys: list[tuple[str, str, Any]] = [(f" {_short(names[run])}", f"C{run}", "-") for run in runs]
-    keys += [(f" {kind}", GREY if runs else "C0", dash) for kind, dash in kinds.items()]
-    keys += [(f" {CHANGE}", GREY, "-.")] * bool(chart.changes)
-    return [Line2D([], [], label=label, color=color, linestyle=dash) for label, color, dash in keys]
+    keys = [Line2D([], [], label=f" {_short(names[run])}", color=f"C{run}") for run in runs]
+    marked = {c.kind for c in chart.curves for piece in c.pieces if len(piece) < FEW}
+    for kind, dash in kinds.items():
+        color, mark = GREY if runs else "C0", MARKS[dash] * (kind in marked)
+        keys.append(Line2D([], [], label=f" {kind}", color=color, linestyle=dash, marker=mark))
+    if chart.changes:
+        keys.append(Line2D([], [], label=f" {CHANGE}", color=GREY, linestyle="-."))
+    return keys
 
 
 def _short(name: str) -> str:
