@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dreamformer.data.scaling import Normalised
 from dreamformer.data.selection import DataChoice, choose_data
+from dreamformer.data.store import Store
 from dreamformer.dreaming.clips import anywhere, at_labels
 from dreamformer.dreaming.curves import ErrorCurves
 from dreamformer.dreaming.dreamer import Dreamer
@@ -18,6 +19,7 @@ from dreamformer.dreaming.settings import DreamSettings
 from dreamformer.interfaces.data_source import DataSource, Frames
 from dreamformer.recipes import override
 from dreamformer.run import DECODER, NOUNS, Run
+from dreamformer.run.layout import CLIPS
 from dreamformer.run.length import is_finished
 from dreamformer.run.records import refuse_changes
 from dreamformer.runtime.files import replacing
@@ -44,7 +46,9 @@ def dream(
     """Dream on held-out clips if the data has any, and save a picture and a video in the run."""
     settings = settings or DreamSettings()
     run = _open_run(path, settings)
-    source, record = _open_data(run, data or DataChoice())
+    choice = data or DataChoice()
+    own_clips = run.exported and not choice.paths
+    source, record = _open_clips(run) if own_clips else _open_data(run, choice)
     context, horizon = settings.lengths(run, source.index)
     first = max(context, 1)  # with no context, the first frame is only what moves are seen against
     count = max(settings.clips, settings.scored)
@@ -109,6 +113,12 @@ def _open_data(run: Run, choice: DataChoice) -> tuple[DataSource, DataRecord]:
             f"model takes {ours.cameras} and {ours.action_size}. See `data import --resize`."
         )
     return source, record
+
+
+def _open_clips(run: Run) -> tuple[DataSource, DataRecord]:
+    if not (run.path / CLIPS).exists():
+        raise UserError(f"{run.path} was exported with no clips. Name some data with --data.")
+    return Store(run.path / CLIPS), run.trained("wm").data
 
 
 def _mark(settings: DreamSettings) -> str:

@@ -18,6 +18,7 @@ from dreamformer_cli import (
     doctor,
     dream,
     evaluate,
+    export,
     plugins,
     quickstart,
     report,
@@ -35,6 +36,7 @@ app.add_typer(evaluate.app)
 app.add_typer(rollout.app)
 app.add_typer(serve.app)
 app.add_typer(report.app)
+app.add_typer(export.app)
 app.add_typer(dream.app)
 app.add_typer(diagnose.app)
 app.add_typer(cost.app)

@@ -7,7 +7,17 @@ import typer
 
 DEFAULT_RUN = Path("runs/default")
 
-RunOption = Annotated[Path, typer.Option("--run", help="The run's folder.")]
+
+def _local(run: Path) -> Path:
+    from dreamformer.run.hub import writable
+
+    return writable(run)
+
+
+RunOption = Annotated[
+    Path,
+    typer.Option("--run", callback=_local, help="A run's folder, an export or hf://OWNER/NAME."),
+]
 RecipeOption = Annotated[
     str | None,
     typer.Option(

@@ -132,4 +132,4 @@ def agent_setup(
 
 
 def _opened(run: Run | Path | str) -> Run:
-    return run if isinstance(run, Run) else Run.open(run)
+    return run if isinstance(run, Run) else Run.read(run)

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from dreamformer.recipes import load_recipe
 from dreamformer.run import version_1
+from dreamformer.run.exports import is_export, read_export
+from dreamformer.run.hub import readable, writable
 from dreamformer.run.layout import (
     CHECKPOINTS,
     COLLECTED,
@@ -15,6 +17,7 @@ from dreamformer.run.layout import (
     NOUNS,
     PROGRESS,
     RECIPE,
+    REFERENCE,
     REPORT,
     STAGE,
     WEIGHTS,
@@ -42,15 +45,26 @@ class Run:
     recipe: Recipe
     opened: "Run | None" = field(default=None, compare=False, repr=False)
     """The run as it was read, by which saving knows what a command has changed."""
+    exported: bool = False
 
     @staticmethod
     def exists(path: Path) -> bool:
-        return (path / MANIFEST).is_file() and (path / RECIPE).is_file()
+        return is_export(path) or ((path / MANIFEST).is_file() and (path / RECIPE).is_file())
 
     @classmethod
     def open(cls, path: Path | str) -> "Run":
-        """Refuses a run whose recipe file has been edited away from what it was trained with."""
-        path = Path(path)
+        """A run, an export or hf://OWNER/NAME, in a folder to which results may be added."""
+        return cls.read(writable(Path(path)))
+
+    @classmethod
+    def read(cls, path: Path | str) -> "Run":
+        """As `open`, for a caller that writes nothing, so that a download needs no copy.
+
+        Refuses a run whose recipe file has been edited away from what it was trained with.
+        """
+        path = readable(Path(path))
+        if is_export(path):
+            return cls(path, *read_export(path), exported=True)
         if not cls.exists(path):
             refuse_nested(path)
             raise UserError(
@@ -80,7 +94,7 @@ class Run:
 
     def has_work(self, stage: StageName) -> bool:
         """Whether the stage has saved anything that a change of settings would spoil."""
-        return _has_work(self.path, stage)
+        return self._latest(stage).exists() or _has_work(self.path, stage)
 
     def progress(self, stage: StageName) -> TrainingState:
         """How far the stage's latest weights have come."""
@@ -108,7 +122,7 @@ class Run:
 
     def reference(self, stage: StageName) -> Path:
         """A few training frames with their states, against which the renderer is checked."""
-        return self.path / stage / "reference.safetensors"
+        return self.path / stage / REFERENCE
 
     @property
     def dreams(self) -> Path:
@@ -116,8 +130,12 @@ class Run:
 
     @property
     def agent_world_model(self) -> Path:
-        """The agent's own copy of the weights that it trains in."""
-        return self.path / "agent" / WORLD_MODEL
+        """The agent's own copy of the weights that it trains in. An export holds them only once."""
+        own = self.path / "agent" / WORLD_MODEL
+        return self._latest("wm") if self.exported and not own.exists() else own
+
+    def _latest(self, stage: StageName) -> Path:
+        return (self.path if self.exported and stage == "agent" else self.path / stage) / WEIGHTS
 
     def refuse_agent_in_untrained_model(self, agent: StageManifest) -> None:
         if missing := _needed(self.agents_world_model(agent).untrained()):
@@ -132,8 +150,10 @@ class Run:
 
         Refuses weights of which some part has had no updates.
         """
-        path, noun = self.path / stage / WEIGHTS, NOUNS[stage]
+        path, noun = self._latest(stage), NOUNS[stage]
         remedy = f"Run `dreamformer train {stage} --run {self.path}` first."
+        if self.exported:
+            remedy = "It was exported without one."
         if not path.is_file():
             if stage == "wm":
                 self.recipe.check_stage(stage)

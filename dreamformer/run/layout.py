@@ -8,15 +8,22 @@ MANIFEST = "run.json"
 RECIPE = "recipe.toml"
 REPORT = "report.html"
 COLLECTED = "data"
+JUDGES = "judges"
 # In the folder of each stage:
 STAGE = "stage.json"
 PROGRESS = "progress.json"
 WEIGHTS = "model.safetensors"
 METRICS = "metrics.jsonl"
+REFERENCE = "reference.safetensors"
 CHECKPOINTS = "checkpoints"
 LATENTS = "latents"
 # In the agent's:
 WORLD_MODEL = "world_model.safetensors"
+# In an export, which has the agent's weights beside these, and no `run.json`:
+CONFIG = "config.json"
+CLIPS = "clips"
+PRETRAINED = "pretrained"
+ABSENT_DATA = "training-data"  # where its records say that the data is
 
 NOUNS: dict[StageName, str] = {"wm": "world model", "agent": "agent"}
 

@@ -7,9 +7,12 @@ from pathlib import Path
 import tomli_w
 
 from dreamformer.run import MANIFEST, NOUNS, RECIPE, STAGE, Run
+from dreamformer.run.exports import is_export
+from dreamformer.run.hub import is_address
 from dreamformer.run.records import SECTIONS, changes_from, refuse_changes, settings_of
 from dreamformer.runtime.files import replacing, write_json
 from dreamformer.runtime.locks import locked
+from dreamformer_schemas.base import UserError
 from dreamformer_schemas.recipe import Recipe
 from dreamformer_schemas.run import RunManifest, StageManifest, StageName
 
@@ -17,6 +20,11 @@ from dreamformer_schemas.run import RunManifest, StageManifest, StageName
 @contextmanager
 def stage_lock(run: Path, stage: StageName) -> Iterator[None]:
     """Held while a stage trains. It ends with its process."""
+    if is_address(run) or is_export(run):
+        raise UserError(
+            f"{run} is an export, which cannot be trained further. Start another --run, with its "
+            f"{RECIPE} as --recipe or its folder as --world-model."
+        )
     busy = (
         f"Another process is training the {NOUNS[stage]} of {run}. Wait for it, stop it, or use "
         "another --run."
@@ -42,7 +50,7 @@ def save(run: Run, stage: StageName, manifest: StageManifest) -> None:
             now, theirs = run, None
         write_json(run.path / MANIFEST, RunManifest(recipes=run.manifest.recipes))
         if theirs and not theirs.settings:
-            save_record(now, other, _upgraded(now, theirs))
+            save_record(now, other, upgraded(now, theirs))
         save_record(run, stage, manifest)
         # Last, so that a run exists only once it says what data it trains on.
         with replacing(run.path / RECIPE) as scratch:
@@ -74,7 +82,7 @@ def _merged(run: Run, now: Run, stage: StageName) -> Run:
     return Run(run.path, manifest, Recipe(**theirs | sections))
 
 
-def _upgraded(run: Run, manifest: StageManifest) -> StageManifest:
+def upgraded(run: Run, manifest: StageManifest) -> StageManifest:
     """A record of format version 1, with what could no longer be told after further training."""
     state = run.agents_world_model(manifest) if manifest.world_model else None
     return manifest.model_copy(update={"world_model_state": state})
