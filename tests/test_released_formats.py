@@ -179,17 +179,15 @@ def test_a_store_opens_whole(saved, name, repeat):
     assert not data_info(path, workers=1).findings
 
 
-def test_an_unfinished_collection_is_finished(saved):
+def test_an_unfinished_collection_is_kept_and_not_mixed_with_other_play(saved):
     path = saved("half_collected")
     with pytest.raises(UserError, match="unfinished"):
         open_data([path])
     kept = (path / "episodes" / "000000" / "action.bin").stat().st_mtime_ns
     settings = load_recipe("tiny", ANSWERS["stores"]["repeated"]["set"]).collect
-    finished, whole = collect(settings, "D", path, workers=1), open_data([saved("repeated")])
+    with pytest.raises(UserError, match=r"unfinished store.*dreamformer_version"):
+        collect(settings, "D", path, workers=1, any_release=True)
     assert (path / "episodes" / "000000" / "action.bin").stat().st_mtime_ns == kept
-    assert finished.index.episodes == whole.index.episodes
-    actions = (data.read(0, 60, ["action"])["action"] for data in (finished, whole))
-    np.testing.assert_array_equal(*actions)
 
 
 def test_a_writer_that_was_interrupted_finishes_its_store(saved):

@@ -14,16 +14,18 @@ from dreamformer.data.benchmarks import open_benchmark
 from dreamformer.data.episode_files import NewEpisode
 from dreamformer.data.layout import frame_bytes
 from dreamformer.data.splits import default_split, scene_letters
+from dreamformer.data.store import MANIFEST, PLAN
 from dreamformer.data.writer import MakeEpisode, write_store
 from dreamformer.interfaces.benchmark import Benchmark
 from dreamformer.interfaces.data_source import DataSource
+from dreamformer.runtime.files import read_json
 from dreamformer.runtime.spelling import suggest
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import DataSpec, Origin, Subset
 from dreamformer_schemas.recipe import CollectSettings
 from dreamformer_schemas.store import StorePlan
 
-PLAY_VERSION = "0.1.0"  # the last release that changed what the same settings record
+PLAY_VERSION = "0.3.0"  # the last release that changed what the same settings record
 MOST_EPISODES = 100_000
 LARGEST_EPISODE = 2 * 10**9  # bytes; a worker holds its episode in memory
 
@@ -44,11 +46,13 @@ def collect(
     renderer: str | None = None,
     sim_root: Path | None = None,
     workers: int | None = None,
+    any_release: bool = False,
 ) -> DataSource:
     """Record play in `scenes` (letters such as "ABC"), or finish a recording that was begun.
 
     With no `scenes` it takes those of the simulator's first split, or else all that it has. The
-    result does not depend on `workers`. A finished store with equal settings is just opened.
+    result does not depend on `workers`. A finished store with equal settings is just opened:
+    with `any_release`, even if another release played it.
     """
     benchmark = open_benchmark(settings.simulator, sim_root)
     if scenes is None:
@@ -60,13 +64,17 @@ def collect(
     renderer = renderer or benchmark.renderers[0]
     benchmark.check_renderer(renderer)
     jobs, repeat = list(_jobs(settings, scenes)), settings.action_repeat
+    played_by = {"dreamformer_version": PLAY_VERSION}
+    if any_release and (out / MANIFEST).exists():
+        earlier = read_json(out / PLAN, StorePlan).settings
+        played_by = {key: str(earlier.get(key)) for key in played_by}
     plan = StorePlan(
         spec=spec,
         origin=Origin(simulator=settings.simulator, renderer=renderer, action_repeat=repeat),
         frame_rate=benchmark.step_rate / repeat,
         settings=settings.model_dump(exclude={"simulator", "cameras", "action_repeat"})
         | {"scenes": scenes, "simulator_version": benchmark.version()}
-        | {"dreamformer_version": PLAY_VERSION},
+        | played_by,
     )
     return write_store(
         out,

@@ -71,5 +71,5 @@ def _collect(run: Run, named: str | None, workers: int | None) -> str | None:
                 f"{settings.episode_frames}. Lower the first, or raise the second."
             )
     scenes = split.training_scenes if split else None
-    collect(settings, scenes, run.path / COLLECTED, workers=workers)
+    collect(settings, scenes, run.path / COLLECTED, workers=workers, any_release=True)
     return split.name if split else None

@@ -77,6 +77,7 @@ def test_a_release_with_another_script_does_not_take_the_play_for_its_own(store,
     monkeypatch.setattr("dreamformer.data.collect.PLAY_VERSION", "99")
     with pytest.raises(UserError, match="dreamformer_version"):
         collect(SETTINGS, "ABC", store)
+    assert collect(SETTINGS, "ABC", store, any_release=True).index.labels  # as a run's own is
 
 
 def test_another_seed_gives_other_play(store, tmp_path):

@@ -13,10 +13,11 @@ from dreamformer_plugins.calvin.scripted.skills import SIDES
 from dreamformer_plugins.calvin.scripted.world import BACK, RIGHT, TABLE_FRONT, Block, World, vector
 
 FURTHEST_X = 0.33  # beyond it, the arm can just lift a block, but not turn or push it
+FURTHEST_FROM_DRAWER = 0.32  # along the table, for a block that is pushed into it
 OPEN = 0.125  # the drawer's travel at which a block fits in
 
-# A task that is seldom possible is taken more readily, so that all get about as many labels.
-# Keys are task names without their colour and direction.
+# A task that is seldom possible is taken more readily, and so is one whose sentence names no
+# colour: it has to be shown with every block. Keys are tasks without their colour and direction.
 APPETITES = {
     "rotate_block": 1.5,
     "push_block": 2.5,
@@ -24,15 +25,15 @@ APPETITES = {
     "open_drawer": 1.2,
     "close_drawer": 0.9,
     "lift_block_table": 1.3,
-    "lift_block_slider": 10.0,
-    "lift_block_drawer": 8.0,
-    "place_in_slider": 7.0,
+    "lift_block_slider": 16.0,
+    "lift_block_drawer": 6.0,
+    "place_in_slider": 11.0,
     "place_in_drawer": 6.0,
-    "stack_block": 5.0,
-    "unstack_block": 10.0,
+    "stack_block": 22.0,
+    "unstack_block": 5.0,
     "turn_lightbulb": 1.0,
     "turn_led": 1.0,
-    "push_into_drawer": 5.0,
+    "push_into_drawer": 15.0,
 }
 _VARIANTS = {"red", "blue", "pink", "left", "right", "on", "off"}
 
@@ -76,9 +77,10 @@ def _can_fall(world: World, block: Block) -> bool:
     # The rule wants a block that nothing touches when the instruction is given.
     if block.distance(world.tool) < 0.03 or world.on(block):
         return False
-    landing = vector(block.position[0], TABLE_FRONT - 0.05, DRAWER_Z)
-    near = abs(landing[0] - world.scene.drawer_x) < spots.DRAWER_HALF_WIDTH + 0.05
-    return bool(near and spots.room(world, landing, block) > 0.05)
+    aside = block.position[0] - world.scene.drawer_x
+    x = world.scene.drawer_x + np.clip(aside, -spots.DRAWER_HALF_WIDTH, spots.DRAWER_HALF_WIDTH)
+    landing = vector(x, TABLE_FRONT - 0.05, DRAWER_Z)
+    return bool(abs(aside) < FURTHEST_FROM_DRAWER and spots.room(world, landing, block) > 0.05)
 
 
 def _with_block(world: World, block: Block) -> Iterator[str]:
