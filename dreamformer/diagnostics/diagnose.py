@@ -10,8 +10,8 @@ from dreamformer.data.selection import DataChoice, choose_data
 from dreamformer.data.windows import Spans
 from dreamformer.diagnostics.advice import advise
 from dreamformer.diagnostics.agent import diagnose_agent, score_snapshots
-from dreamformer.diagnostics.replay import Replayer, rates, replay_success
 from dreamformer.diagnostics.world_model import diagnose_world_model
+from dreamformer.dreaming.replay import Replayer, rates, replay_success
 from dreamformer.dreaming.starts import spread_labels
 from dreamformer.evaluation.saved import DIAGNOSIS
 from dreamformer.interfaces.data_source import DataSource

@@ -18,7 +18,7 @@ from dreamformer.runtime.progress import progress
 from dreamformer_schemas.data import ACTION
 from dreamformer_schemas.recipe import Recipe
 
-MOST_BYTES, MOST_FRAMES = 1 << 30, 250_000
+MOST_BYTES, MOST_FRAMES = 1 << 30, 400_000
 
 
 class LatentTable(Rearranged):

@@ -24,7 +24,7 @@ from dreamformer.runtime.progress import progress
 from dreamformer.runtime.weights import load_weights, serialise, tensor_digest
 from dreamformer.training.learner import Learner
 from dreamformer_schemas.base import UserError
-from dreamformer_schemas.data import Subset
+from dreamformer_schemas.data import DataSpec, Subset
 from dreamformer_schemas.parts import AlgorithmConfig, GoalRewardConfig
 from dreamformer_schemas.recipe import EvalSettings, Recipe
 
@@ -60,16 +60,19 @@ def judge_config(recipe: Recipe) -> GoalRewardConfig:
     return config
 
 
+def new_judge(recipe: Recipe, spec: DataSpec) -> GoalReward:
+    latent, config = recipe.tokenizer.latent(spec), judge_config(recipe)
+    judge: GoalReward = registry.build(config, latent.tokens * latent.width, recipe.language.width)
+    return judge
+
+
 def fitted_judge(
     run: Run, model: WorldModel[Any], data: DataSource, language: LanguageEncoder
 ) -> GoalReward:
     """It learns from the training labels of `data`, which is in the robot's units."""
     config, device = judge_config(run.recipe), next(model.parameters()).device
-    latent = run.recipe.tokenizer.latent(data.index.spec)
     torch.manual_seed(0)
-    judge: GoalReward = registry.build(
-        config, latent.tokens * latent.width, run.recipe.language.width
-    )
+    judge = new_judge(run.recipe, data.index.spec)
     encoder = model if run.recipe.state(data.index.spec).filtered else model.tokenizer
     made_from = [
         config.model_dump(mode="json"),

@@ -17,12 +17,12 @@ import torch
 from dreamformer import registry
 from dreamformer.data.scaling import Normalised
 from dreamformer.data.windows import Spans, read_windows
-from dreamformer.diagnostics.replay import KINDS, LONGEST, Replayer, replay_success
 from dreamformer.dreaming.clips import SUBSETS, anywhere
 from dreamformer.dreaming.fidelity import CONTEXT, HORIZON
 from dreamformer.dreaming.latent_table import MOST_FRAMES
 from dreamformer.dreaming.pictures import filmstrip
 from dreamformer.dreaming.prediction import predict_normalised
+from dreamformer.dreaming.replay import KINDS, LONGEST, Replayer, replay_success
 from dreamformer.dreaming.starts import spread_labels
 from dreamformer.interfaces.data_source import DataSource, Frames
 from dreamformer.interfaces.world_model import WorldModel
@@ -31,7 +31,7 @@ from dreamformer.run import DECODER, Run
 from dreamformer.runtime.clock import stopwatch
 from dreamformer.runtime.files import replacing, write_json
 from dreamformer.runtime.progress import without_progress
-from dreamformer.training.judging import fitted_judge, judge_config
+from dreamformer.training.judging import fitted_judge, judge_config, new_judge
 from dreamformer.training.preview_files import preview_file, previews_folder, previews_of
 from dreamformer_schemas.data import ACTION, DataSpec
 from dreamformer_schemas.diagnosis import ReplaySuccess
@@ -86,10 +86,7 @@ class Previews:
     def rehearse_replay(self, learning: torch.nn.Module) -> None:
         """Take the memory that a replay takes, but for its table of latents."""
         recipe, device = self.run.recipe, next(learning.parameters()).device
-        latent = recipe.tokenizer.latent(self.data.index.spec)
-        judge = registry.build(
-            judge_config(recipe), latent.tokens * latent.width, recipe.language.width
-        )
+        judge = new_judge(recipe, self.data.index.spec)
         model = self._copy(learning, TrainingState()).to(device)
         replayer = Replayer(model, recipe, judge.to(device), registry.build(recipe.language))
         if labels := spread_labels(self.data.index, "training", AT_ONCE):

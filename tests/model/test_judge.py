@@ -10,7 +10,7 @@ import toys
 from dreamformer import registry, testing
 from dreamformer.data.latents import CODE
 from dreamformer.diagnostics.advice import advise
-from dreamformer.diagnostics.replay import Replayer, replay_success
+from dreamformer.dreaming.replay import Replayer, replay_success
 from dreamformer.interfaces.policy import Goal
 from dreamformer.interfaces.sequence_model import Dynamics, States
 from dreamformer.interfaces.tokenizer import Latent, Tokenizer
