@@ -99,7 +99,7 @@ def _served(run: Run, who: PolicySource, policy: Policy[Any]) -> Served:
         data.origin,
         readings={name: stated.get(name, tuple(range(widths[name]))) for name in read},
         sentence=labels[0] if len(labels) == 1 else None,
-        check=RobotPolicy(policy, data.spec, None)._checked,
+        check=RobotPolicy(policy, data.spec, None).checked,
         for_evaluation=_for_evaluation(run, training),
     )
 

@@ -25,6 +25,7 @@ from dreamformer.evaluation.sentences import sentence_departures
 from dreamformer.evaluation.subject import Choice, open_subject
 from dreamformer.evaluation.videos import add_videos
 from dreamformer.interfaces.benchmark import Chain
+from dreamformer.run.hub import writable
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.results import Conditions, EvalResult, EvalSetup
 from dreamformer_schemas.split import Split
@@ -61,7 +62,7 @@ def evaluate(
     record under the same conditions are not run again. With `serve`, one policy in this process
     acts for all the workers; that is the default on any device but the CPU.
     """
-    run_path = Path(run_path)
+    run_path = writable(Path(run_path))
     given = {"eval.chains": chains, "eval.episodes": episodes, "eval.seed": seed}
     overrides = as_recipe_overrides(overrides, simulator)
     overrides += [f"{key}={value}" for key, value in given.items() if value is not None]

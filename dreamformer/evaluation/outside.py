@@ -8,7 +8,7 @@ from dreamformer import registry
 from dreamformer.evaluation.policies import MakePolicy, PolicySource, identified
 from dreamformer.evaluation.provenance import Training
 from dreamformer.interfaces.connector import Connector, Description
-from dreamformer.recipes import _checked, _nested, _parse
+from dreamformer.recipes import checked_settings, nested_table, parse_assignment
 from dreamformer.recipes.files import merge
 from dreamformer.runtime.source_code import source_hash
 from dreamformer_schemas.base import UserError
@@ -24,7 +24,9 @@ def find_connector(address: str, overrides: Sequence[str]) -> Connector | None:
     for part in registry.installed().of_kind(ConnectorConfig.kind):
         if issubclass(part.config, ConnectorConfig) and part.config.recognises(address):
             table = part.config.table(_settings(overrides)) | {"name": part.name}
-            connector: Connector = registry.build(_checked("policy", part.config, table), address)
+            connector: Connector = registry.build(
+                checked_settings("policy", part.config, table), address
+            )
             return connector
     if re.search(r"[:/]|\.py$", address):
         raise UserError(f"That is not the form of a policy. {FORMS}")
@@ -33,14 +35,14 @@ def find_connector(address: str, overrides: Sequence[str]) -> Connector | None:
 
 def configure_policy(name: str, overrides: Sequence[str]) -> PolicyConfig:
     model = registry.installed().part(PolicyConfig.kind, name).config
-    config: PolicyConfig = _checked("policy", model, _settings(overrides) | {"name": name})
+    config: PolicyConfig = checked_settings("policy", model, _settings(overrides) | {"name": name})
     return config
 
 
 def _settings(overrides: Sequence[str]) -> dict[str, Any]:
     table: dict[str, Any] = {}
-    for path, value in map(_parse, overrides):
-        table = merge(table, _nested(path[1:], value))
+    for path, value in map(parse_assignment, overrides):
+        table = merge(table, nested_table(path[1:], value))
     return table
 
 

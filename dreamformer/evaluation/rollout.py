@@ -13,6 +13,7 @@ from dreamformer.evaluation.subject import Choice, Subject, open_subject
 from dreamformer.evaluation.videos import GREEN, PLAIN, pace, picture
 from dreamformer.interfaces.benchmark import Chain
 from dreamformer.interfaces.policy import LONGEST_TEXT, Goal
+from dreamformer.run.hub import writable
 from dreamformer.runtime.images import Picture, write_video
 from dreamformer.runtime.progress import progress
 from dreamformer.runtime.spelling import suggest
@@ -48,7 +49,7 @@ def rollout(
     _check_texts(texts, scene)
     if scene is not None and chain is not None:
         raise UserError("A chain has its own scene. Give --scene or --chain, not both.")
-    run_path, overrides = Path(run_path), as_recipe_overrides(overrides, simulator)
+    run_path, overrides = writable(Path(run_path)), as_recipe_overrides(overrides, simulator)
     choice = Choice(run_path, policy, None, checkpoint, overrides, sim_root, renderer, device)
     with open_subject(choice, "A rollout", "eval.sim") as subject:
         seed = subject.settings.seed if seed is None else seed

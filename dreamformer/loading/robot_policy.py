@@ -36,17 +36,17 @@ class RobotPolicy(Policy[Any]):
     def act_batch(
         self, observations: Sequence[Observation], carries: Sequence[Any]
     ) -> list[tuple[Action, Any]]:
-        checked = [self._checked(observation) for observation in observations]
-        answers = self.policy.act_batch([normalise(x, self.scaling) for x in checked], carries)
+        seen = [self.checked(observation) for observation in observations]
+        answers = self.policy.act_batch([normalise(x, self.scaling) for x in seen], carries)
         if not all(np.isfinite(action).all() for action, _ in answers):
             raise UserError(
                 "The policy's action is not finite, so its training has diverged. Use an earlier "
                 "--checkpoint."
             )
-        pairs = zip(answers, checked, strict=True)
-        return [(to_robot(action, seen, self.scaling), carry) for (action, carry), seen in pairs]
+        pairs = zip(answers, seen, strict=True)
+        return [(to_robot(action, x, self.scaling), carry) for (action, carry), x in pairs]
 
-    def _checked(self, observation: Observation) -> Observation:
+    def checked(self, observation: Observation) -> Observation:
         if missing := [name for name in self.fields if name not in observation]:
             raise UserError(
                 f"The observation has no {', '.join(missing)}. The policy takes "

@@ -43,12 +43,14 @@ def override(recipe: Recipe, overrides: Sequence[str]) -> Recipe:
 
 def logger_configs(recipe: Recipe) -> list[LoggerConfig]:
     return [
-        _checked(f"loggers.{name}", installed().part("logger", name).config, given | {"name": name})
+        checked_settings(
+            f"loggers.{name}", installed().part("logger", name).config, given | {"name": name}
+        )
         for name, given in recipe.loggers.items()
     ]
 
 
-def _parse(assignment: str) -> tuple[list[str], Any]:
+def parse_assignment(assignment: str) -> tuple[list[str], Any]:
     key, equals, text = (part.strip() for part in assignment.partition("="))
     if not (key and equals):
         raise UserError(f"--set {assignment}: write key.path=value, as in wm.batch_size=8.")
@@ -57,11 +59,11 @@ def _parse(assignment: str) -> tuple[list[str], Any]:
         (value,) = parse_toml(f"value = {text}", source).values()
     except ValueError:
         value = text  # a bare word or a path
-    shallow(_nested(path, value), source)
+    shallow(nested_table(path, value), source)
     return path, value
 
 
-def _nested(path: Sequence[str], value: Any) -> Table:
+def nested_table(path: Sequence[str], value: Any) -> Table:
     for name in reversed(path):
         value = {name: value}
     return dict(value)
@@ -81,10 +83,12 @@ def _is_mapping(table: Table, path: Sequence[str]) -> bool:
 
 def _resolve(table: Table, overrides: Sequence[str], keep: Collection[str]) -> Recipe:
     # Names first, so that a part's settings are kept wherever they stand among the overrides.
-    for path, value in sorted(map(_parse, overrides), key=lambda change: change[0][-1] != "name"):
+    for path, value in sorted(
+        map(parse_assignment, overrides), key=lambda change: change[0][-1] != "name"
+    ):
         if isinstance(value, dict) and path[1:] and _is_mapping(table, path):
-            table = merge(table, _nested(path, {}))
-        table = merge(table, _nested(path, value))
+            table = merge(table, nested_table(path, {}))
+        table = merge(table, nested_table(path, value))
     for key in sorted(table.keys() - Recipe.model_fields):
         homes = [
             f"{s}.{key}" for s in SECTIONS if isinstance(table.get(s), dict) and key in table[s]
@@ -110,7 +114,7 @@ def _section(key: str, settings: Any) -> Any:
         raise UserError(f"{key} is a section, not a value. Name one of its settings: {key}.KEY.")
     if key == "collect" and not settings:
         raise UserError('The recipe has no [collect] section. Add it, or add extends = "paper".')
-    return _checked(key, _model(key, settings), settings)
+    return checked_settings(key, _model(key, settings), settings)
 
 
 def _model(key: str, settings: Table) -> Any:
@@ -122,7 +126,7 @@ def _model(key: str, settings: Table) -> Any:
     return installed().part(model.kind, str(settings["name"])).config
 
 
-def _checked(key: str, model: Any, settings: Table) -> Any:
+def checked_settings(key: str, model: Any, settings: Table) -> Any:
     try:
         config = model.model_validate(settings)
     except ValidationError as error:

@@ -63,12 +63,14 @@ def load_transformer(kind: str, model: str, setting: str) -> Any:
     transformers.logging.disable_progress_bar()
     loader = getattr(transformers, kind)
     try:
-        found = transformers.AutoConfig.from_pretrained(folder)
+        found = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
         if not isinstance(found, getattr(loader, "config_class", object)):
             raise ValueError(f"it is a {found.model_type} model")  # it would get random weights
         if kind.endswith(("Tokenizer", "Processor")):
-            return loader.from_pretrained(folder)
-        loaded, report = loader.from_pretrained(folder, output_loading_info=True)
+            return loader.from_pretrained(folder, trust_remote_code=False)
+        loaded, report = loader.from_pretrained(
+            folder, output_loading_info=True, trust_remote_code=False
+        )
         if report["missing_keys"]:  # these would be random too
             raise ValueError(f"it has no weights for {min(report['missing_keys'])}")
     except Exception as error:  # each file of a model has a loader with errors of its own
