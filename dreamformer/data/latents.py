@@ -88,6 +88,8 @@ class Latents(DataSource):
 class LatentCache(Latents):
     """Each frame is encoded once, and kept under a hash of the data and the weights."""
 
+    indexed = frozenset({CODE, ACTION})
+
     def __init__(
         self, source: DataSource, tokenizer: TokenizerConfig, weights: str, folder: Path
     ) -> None:

@@ -118,15 +118,22 @@ def read_windows(
 ) -> Frames:
     """field -> (B, length, ...). After the last of its `lengths` frames, a window stands still."""
     known = data.layout()
-    batch = {field: known[field].empty(len(starts), length) for field in fields}
     lengths = np.full(len(starts), length) if lengths is None else lengths
-    for row, (start, real) in enumerate(zip(starts.tolist(), lengths.tolist(), strict=True)):
-        data.read_into(start, start + real, {field: batch[field][row, :real] for field in fields})
-    for row in np.flatnonzero(lengths < length).tolist():
-        last = lengths[row] - 1
-        for field, values in batch.items():
-            if field == ACTION:  # the last frame's own action leads out of the window
-                values[row, last:] = standing_still(values[row, max(last - 1, 0)], data.index.spec)
-            else:
-                values[row, last + 1 :] = values[row, last]
-    return batch
+    times, last = np.arange(length), lengths[:, None] - 1
+    frames = starts[:, None] + np.minimum(times, last)
+    batch = {field: data.take(frames, field) for field in fields if field in data.indexed}
+    if read := {
+        name: known[name].empty(len(starts), length) for name in fields if name not in batch
+    }:
+        for row, (start, real) in enumerate(zip(starts.tolist(), lengths.tolist(), strict=True)):
+            data.read_into(start, start + real, {name: x[row, :real] for name, x in read.items()})
+            if real < length:
+                for values in read.values():
+                    values[row, real:] = values[row, real - 1]
+        batch |= read
+    if ACTION in batch:  # the last frame's own action leads out of the window
+        before = np.take_along_axis(batch[ACTION], (last - 1).clip(min=0)[..., None], 1)
+        padding = (times >= last) & (lengths < length)[:, None]
+        still = standing_still(before, data.index.spec)
+        np.copyto(batch[ACTION], still, where=padding[..., None])
+    return {field: batch[field] for field in fields}

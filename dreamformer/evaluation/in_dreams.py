@@ -52,6 +52,10 @@ def evaluate_in_dreams(
     test = held_out(
         run_path, data, checkpoint, overrides, seed, device, ("eval.judge", "eval.dream_steps")
     )
+    if any(change.lstrip().startswith("agent.inference.planner") for change in overrides):
+        raise UserError("In a dream a policy acts without a planner. Leave out that --set.")
+    if (inference := test.identity["inference"]).get("planner"):
+        test.identity["inference"] = inference | {"planner": None}
     if not isinstance(setup := test.agent.setup, AgentSetup):
         raise UserError(f"The agent of {run_path} has no world model. Use `eval --offline`.")
     if not (labels := spread_labels(test.data.index, "validation", episodes)):

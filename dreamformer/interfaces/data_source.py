@@ -48,6 +48,8 @@ class DataSource(ABC):
     """If not, the spec gives at most their names, and the kinds are worked out from the data."""
     quick_vectors = False
     """Whether all its actions and vector fields can be read in a few seconds."""
+    indexed: frozenset[str] = frozenset()
+    """The fields of which `take` is one index, and so quicker than reading window by window."""
 
     @abstractmethod
     def read(self, start: int, stop: int, fields: Sequence[str]) -> Frames:

@@ -35,6 +35,13 @@ class Tokenizer(nn.Module, ABC):
         """(B, T, N, width) -> views in [-1, 1]. Needed only if its config `decodes`."""
         raise NotImplementedError
 
+    def points(self, z: Tensor) -> Tensor:
+        """The values (B, T, ..) of a latent's `points` -> (B, T, views, points, width).
+
+        Each is in about [-1, 1], and means the same for every point of a view.
+        """
+        raise NotImplementedError
+
     def losses(self, views: Views, latent: Latent) -> Losses:
         """A frozen tokenizer, none of whose weights requires a gradient, has none."""
         return Losses(latent.z.new_zeros(()), {})

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from dreamformer import registry
+from dreamformer.data.few_labels import FewLabels
 from dreamformer.data.latents import latents_of
 from dreamformer.data.ranges import fit_scaling, refuse_beyond
 from dreamformer.data.scaling import Normalised
@@ -107,6 +108,8 @@ def _agent(
     algorithm = registry.build(recipe.agent, setup)
     manifest = _filled(manifest, algorithm, data=data, language_model=setup.language.fingerprint())
     source = Normalised(source, manifest.scaling)
+    if per_task := recipe.agent.labels_per_task:
+        source = FewLabels(source, per_task, recipe.agent.seed)
     if not isinstance(setup, AgentSetup):
         return Prepared(algorithm, source, manifest)
 

@@ -56,6 +56,8 @@ class LatentSpec(Schema):
     """Set where a token is one of so many ids, each of which stands for `width` values."""
     grid: Size | None = None
     """Set where the tokens tile the picture, row by row."""
+    points: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
+    """Set where a token begins with points: the views, the points in each, and a point's width."""
 
 
 class StateSpec(Schema):
@@ -314,6 +316,10 @@ class AgentAlgorithmConfig(AlgorithmConfig):
     kind = "agent"
     uses: ClassVar[frozenset[str]] = WORLD_MODEL_SECTIONS | {"reward"}
     """The optional sections of a recipe that it needs. Without `wm` it learns from the frames."""
+
+    labels_per_task: NonNegativeInt = 0
+    """Learn from at most so many training labels of each task, drawn by `seed`; 0 for all. A label
+    that names no task counts under its sentence. All the frames stay."""
 
     def check_data(self, data: DataSpec) -> None:
         """Refuse data that it cannot learn from."""

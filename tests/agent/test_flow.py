@@ -33,3 +33,11 @@ def test_it_goes_one_way_or_the_other_and_never_between():
     chunks = flow.sample(features, noise).flatten(1)
     left, right = (((chunks - way).abs() < 0.25).all(1).float().mean() for way in (-0.8, 0.8))
     assert min(left, right) > 0.35 and left + right > 0.9
+
+
+def test_a_scaled_flow_learns_the_same_actions_in_their_own_units():
+    flow, actions = head(scale=4), torch.full((1, 1, 2, 1), 0.2)
+    flow.velocity = lambda _, chunks, time: (0.8 - chunks) / (1 - time.unsqueeze(-1))
+    features, mask = torch.zeros(1, 1, 1), torch.ones(1, 1, 2, dtype=torch.bool)
+    assert flow.loss(features, actions, mask, Noise(0)) < 1e-9
+    assert (flow.sample(features, Noise(0)) - actions).abs().max() < 1e-6

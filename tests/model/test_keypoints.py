@@ -101,7 +101,8 @@ def test_the_other_rewards_against_values_worked_by_hand(name, expected):
 
 def test_the_diagnosis_of_an_actor_that_stands_still(tmp_path, monkeypatch):
     data = toys.write_play(tmp_path / "play")
-    learner, sampler = toys.learner_and_sampler("agent", small(), data, tmp_path / "cache")
+    recipe = small("agent.horizon=4", "agent.shortest_window=4", "agent.head.chunk=1")
+    learner, sampler = toys.learner_and_sampler("agent", recipe, data, tmp_path / "cache")
     stage, (batch,) = learner.algorithm, learner.draw(sampler, 0)
     batch["action"][..., 3] = batch["chunks"][..., 3] = 1
     still = torch.tensor([0, 0, 0, 1.0])
@@ -158,4 +159,6 @@ def test_the_scenery_reaches_the_painter_but_not_the_agent():
     assert_close(z[0, 0, 0, -3:], torch.full((3,), -0.6))
     other = torch.cat([z[..., :-3], -z[..., -3:]], dim=-1)
     assert not torch.allclose(tokenizer.decode(z)["eye"], tokenizer.decode(other)["eye"], atol=0.01)
-    assert torch.equal(stage.model.see(States(None, z)), stage.model.see(States(None, other)))
+    assert torch.equal(
+        *(stage.model.see(States(None, x), torch.zeros(1, 0, 4)) for x in (z, other))
+    )

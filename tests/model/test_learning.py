@@ -64,10 +64,10 @@ def distances_left(agent):
         agent.language_goal(toys.RandomWords().embed(texts)),
         2 * noise.uniform((100, 1, 1, 2)) - 1,
     )
-    plan = agent.plans.propose(agent.state_code(agent.see(Plane().state(z)))[:, 0], goal)
+    plan = agent.plans.propose(agent.state_code(agent.see(Plane().state(z), None))[:, 0], goal)
     projected = agent.actor.project(torch.cat([goal, categorical.sample(plan, noise)], dim=-1))
     for _ in range(30):
-        features, _ = agent.features(agent.see(Plane().state(z)), projected)
+        features, _ = agent.features(agent.see(Plane().state(z), None), projected)
         action = agent.head.sample(features, noise, greedy=True)[:, :, :1]
         z = z + STRIDE * action + 0.01 * noise.normal(z.shape)
     return (z.flatten(1) - torch.tensor([GOALS[text] for text in texts])).norm(dim=-1)

@@ -65,6 +65,8 @@ def test_a_score_in_dreams_is_never_standard_and_is_reported(run):
     assert "These are not real scores" in write_report(run).read_text(encoding="utf-8")
     with pytest.raises(UserError, match=r"cannot change wm\.steps"):
         evaluate_in_dreams(run, overrides=["wm.steps=1"])
+    with pytest.raises(UserError, match="without a planner"):
+        evaluate_in_dreams(run, overrides=["agent.inference.planner.name=best-of-n"])
 
 
 @pytest.mark.parametrize("evaluate", [evaluate_offline, evaluate_in_dreams])

@@ -5,6 +5,7 @@ from pydantic import (
     Field,
     NonNegativeFloat,
     NonNegativeInt,
+    PositiveFloat,
     PositiveInt,
     SerializeAsAny,
     model_validator,
@@ -63,6 +64,9 @@ class FlowConfig(HeadConfig):
     depth: Depth = 3
     steps: int = Field(4, ge=1, le=1000)
     """Euler steps for each sample."""
+    scale: PositiveFloat = 1
+    """Actions are multiplied by this inside the flow. They should then spread about as widely as
+    its noise, whose standard deviation is 1, or their detail drowns in it."""
 
 
 class CloningObjectiveConfig(ObjectiveConfig):
@@ -117,6 +121,12 @@ class ActorConfig(AgentAlgorithmConfig):
     label_trim: NonNegativeInt = 0
     """Not in the paper: the frames left out at the end of each label. A label that runs past its
     success teaches the robot to turn away, from states much like those just before the success."""
+    swap_sentences: bool = False
+    """Not in the paper: a window gets the sentence of any label of its task. Where each label has
+    its own wording, an actor otherwise learns each demonstration by heart from that."""
+    anchor_weight: NonNegativeFloat = 0
+    """Not in the paper: of a loss that draws a sentence's goal to a fixed point for its task. The
+    actions alone hardly part the goals of two tasks that differ only in a colour."""
     state_code: Width = 128
     """The width to which a state is reduced for the goal and plan modules."""
     goal_size: Width = 32

@@ -14,6 +14,7 @@ from dreamformer.interfaces.algorithm import Batch
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.interfaces.language_encoder import LanguageEncoder
 from dreamformer.nn.noise import Shard
+from dreamformer_plugins.actor.anchors import anchors
 from dreamformer_plugins.actor.config import ActorConfig
 from dreamformer_schemas.data import ACTION, Subset
 
@@ -30,6 +31,7 @@ class Demonstrations:
     length (B,): the frames of the window that are real.
     sentence (B, language width) and has_sentence (B,).
     meaning (B,): a number for the sentence's task, or for its text where no task is given.
+    anchor (B, goal): a fixed point for that meaning.
     aligned (B,): whether the window shows the end of what its sentence describes.
     """
 
@@ -70,7 +72,10 @@ class Demonstrations:
         sentences, self.sentence_of = np.unique(texts, return_inverse=True)
         tasks = {label.text: label.task or label.text for label in data.index.labels}
         self.meanings = np.unique([tasks[text] for text in sentences], return_inverse=True)[1]
+        self.by_meaning = np.argsort(self.meanings[self.sentence_of], kind="stable")
+        self.bounds = np.r_[0, np.bincount(self.meanings[self.sentence_of]).cumsum()]
         self.embeddings = language.embed(sentences.tolist()).numpy()
+        self.anchors = anchors(self.embeddings, self.meanings, config.goal_size)
 
     def __call__(self, rng: np.random.Generator, shard: Shard) -> Batch:
         config, size = self.config, self.config.batch_size
@@ -85,7 +90,7 @@ class Demonstrations:
         least, most = np.minimum(room, shortest), np.minimum(room, config.horizon)
         lengths = rng.integers(least, most, endpoint=True)
         has_sentence = np.arange(size) < spoken
-        sentences = np.pad(self.sentence_of[labels], (0, size - spoken))
+        sentences = np.pad(self.sentence_of[self._worded_by(labels, rng)], (0, size - spoken))
 
         arrays = read_windows(
             self.data,
@@ -108,7 +113,15 @@ class Demonstrations:
         arrays["aligned"] = aligned[shard.rows]
         arrays["sentence"] = self.embeddings[sentences[shard.rows]]
         arrays["meaning"] = self.meanings[sentences[shard.rows]]
+        arrays["anchor"] = self.anchors[arrays["meaning"]]
         return {name: torch.from_numpy(values) for name, values in arrays.items()}
+
+    def _worded_by(self, labels: Integers, rng: np.random.Generator) -> Integers:
+        if not self.config.swap_sentences:
+            return labels
+        meanings = self.meanings[self.sentence_of[labels]]
+        places = rng.integers(self.bounds[meanings], self.bounds[meanings + 1])
+        return np.asarray(self.by_meaning[places])
 
     def _chunks(
         self, actions: NDArray[Any], starts: Integers, lengths: Integers, room: Integers

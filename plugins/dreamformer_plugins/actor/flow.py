@@ -41,7 +41,7 @@ class FlowHead(ActionHead):
     def loss(self, features: Tensor, actions: Tensor, mask: Tensor, noise: Noise) -> Tensor:
         start, time = noise.normal(actions.shape), noise.uniform((*actions.shape[:2], 1))
         # Masked actions stay noise, or they would reach the others through the network's input.
-        way = (actions - start) * mask.unsqueeze(-1)
+        way = (self.config.scale * actions - start) * mask.unsqueeze(-1)
         guess = self.velocity(self.condition(features), start + time.unsqueeze(-1) * way, time)
         return masked_mean((guess - way).square().flatten(1, 2), mask.flatten(1))
 
@@ -53,4 +53,4 @@ class FlowHead(ActionHead):
         for step in range(steps):
             time = chunks.new_full((*shape[:2], 1), step / steps)
             chunks = chunks + self.velocity(condition, chunks, time) / steps
-        return chunks.clamp(-1, 1)
+        return (chunks / self.config.scale).clamp(-1, 1)

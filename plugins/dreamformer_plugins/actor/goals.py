@@ -27,6 +27,7 @@ class Goals(nn.Module):
         """`state_code` reduces what the agent sees to codes (B, T, config.state_code)."""
         super().__init__()
         self.kl_weight, self.contrastive_weight = config.plan.kl_weight, config.contrastive_weight
+        self.anchor_weight = config.anchor_weight
         hidden = [config.goal_encoder.width] * config.goal_encoder.depth
         self.state_code = state_code
         self.visual_goal = normed_mlp(config.state_code, *hidden, config.goal_size)
@@ -37,8 +38,19 @@ class Goals(nn.Module):
 
     def recognised(self, codes: Tensor, batch: Batch, step: Step) -> tuple[Tensor, Losses]:
         """The condition under which to learn a whole window, and the last two terms of Eq. 9."""
-        plans, spoken = self.plans, self.language_goal(batch["sentence"])
-        goal = torch.where(batch["has_sentence"][:, None], spoken, self.visual_goal(codes[:, -1]))
+        spoken, told = self.language_goal(batch["sentence"]), batch["has_sentence"][:, None]
+        goal = torch.where(told, spoken, self.visual_goal(codes[:, -1]))
+        condition, (total, terms) = self._planned(codes, spoken, goal, batch, step)
+        if self.anchor_weight:
+            terms["anchor"] = ((spoken - batch["anchor"]).square() * told).mean()
+            total = total + self.anchor_weight * terms["anchor"]
+        return condition, Losses(total, terms)
+
+    def _planned(
+        self, codes: Tensor, spoken: Tensor, goal: Tensor, batch: Batch, step: Step
+    ) -> tuple[Tensor, Losses]:
+        if not ((plans := self.plans).size or self.contrastive_weight):
+            return goal, Losses(torch.zeros((), device=goal.device), {})
         summary = plans.summarise(codes)
         recognised, proposed = plans.recognise(summary), plans.propose(codes[:, 0], goal)
         condition = torch.cat([goal, plans.draw(recognised, step.noise)], dim=-1)

@@ -74,6 +74,27 @@ class Plans(PlanModel):
         return categorical.balanced_kl(recognised, proposed, self.settings.kl_balance)
 
 
+class NoPlans(Plans):
+    """Empty plans. A window is still summarised, for the contrastive loss."""
+
+    def __init__(self, config: ActorConfig) -> None:
+        super().__init__(config)
+        del self.proposer, self.recogniser
+        self.size = 0
+
+    def propose(self, code: Tensor, goal: Tensor) -> Tensor:
+        return goal[:, :0]
+
+    def recognise(self, summary: Tensor) -> Tensor:
+        return summary[:, :0]
+
+    def draw(self, plans: Tensor, noise: Noise) -> Tensor:
+        return plans
+
+    def kl(self, recognised: Tensor, proposed: Tensor) -> Tensor:
+        return torch.zeros((), device=recognised.device)
+
+
 class Alignment(nn.Module):
     def __init__(self, config: ActorConfig) -> None:
         super().__init__()

@@ -9,7 +9,7 @@ from torch.nn.functional import softplus
 
 from dreamformer.nn.mlp import relu_mlp
 from dreamformer.nn.noise import Noise
-from dreamformer_plugins.actor.plans import PlanModel, Plans
+from dreamformer_plugins.actor.plans import NoPlans, PlanModel, Plans
 from dreamformer_plugins.cloning.config import CloningConfig
 from dreamformer_plugins.cloning.rnn import RNN
 
@@ -46,27 +46,6 @@ class GaussianPlans(PlanModel):
     def kl(self, recognised: Tensor, proposed: Tensor) -> Tensor:
         q, p = (Normal(each[:, 0], each[:, 1], False) for each in (recognised, proposed))
         return kl_divergence(q, p).sum(-1).mean()
-
-
-class NoPlans(Plans):
-    """Empty plans. A window is still summarised, for the contrastive loss."""
-
-    def __init__(self, config: CloningConfig) -> None:
-        super().__init__(config)
-        del self.proposer, self.recogniser
-        self.size = 0
-
-    def propose(self, code: Tensor, goal: Tensor) -> Tensor:
-        return goal[:, :0]
-
-    def recognise(self, summary: Tensor) -> Tensor:
-        return summary[:, :0]
-
-    def draw(self, plans: Tensor, noise: Noise) -> Tensor:
-        return plans
-
-    def kl(self, recognised: Tensor, proposed: Tensor) -> Tensor:
-        return torch.zeros((), device=recognised.device)
 
 
 def _gaussian(outputs: Tensor) -> Tensor:

@@ -45,7 +45,7 @@ class ActorCritic(AgentAlgorithm):
         super().__init__()
         self.config, self.setup = config, setup
         state = setup.recipe.state(setup.spec)
-        self.model = Agent(config, state, setup.recipe.language.width, setup.spec)
+        self.model = Agent(config, setup)
         self.target = deepcopy(self.model.critic).requires_grad_(False)
         self.reward: Reward | None = None
         if setup.recipe.reward.learnt:  # in the model, whose planners need it at inference
@@ -63,7 +63,7 @@ class ActorCritic(AgentAlgorithm):
             return agent.judge.losses(self.latents(batch[CODE], noise), batch, noise)
         objective = self.objective if step.done >= self.config.warm_start else self.warm_objective
         observed, context = self.observe(batch, noise, bool(objective.needs) or agent.needs_history)
-        codes = agent.codes(agent.see(observed.between(context)))
+        codes = agent.codes(agent.see(observed.between(context), batch[ACTION]))
         condition, goals = agent.recognised(codes, batch, step)
         imagination = Imagination(self, batch, observed, context, condition, noise, objective.needs)
         actor = objective(imagination)
@@ -105,7 +105,7 @@ class ActorCritic(AgentAlgorithm):
             return {}
         agent = self.model
         observed, context = self.observe(batch, step.noise)
-        return agent.pairs(agent.codes(agent.see(observed.between(context))), batch)
+        return agent.pairs(agent.codes(agent.see(observed.between(context), batch[ACTION])), batch)
 
     def after_update(self, updates: int) -> None:
         if updates % self.config.target_interval == 0:

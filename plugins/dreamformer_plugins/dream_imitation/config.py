@@ -7,6 +7,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     SerializeAsAny,
+    field_validator,
     model_validator,
 )
 
@@ -71,7 +72,12 @@ class DreamInference(InferenceSettings):
     keep_history: bool = False
     """Keep the context from one instruction to the next. CALVIN's protocol does not."""
     planner: Annotated[SerializeAsAny[PlannerConfig], nested("planner")] | None = None
-    """Not in the paper: a table with the `name` and the settings of a planner."""
+    """Not in the paper: a table with the `name` and the settings of a planner; `{}` for none."""
+
+    @field_validator("planner", mode="before")
+    @classmethod
+    def _empty_is_none(cls, given: object) -> object:
+        return None if given == {} else given
 
 
 class ActorCriticConfig(ActorConfig):
@@ -84,6 +90,17 @@ class ActorCriticConfig(ActorConfig):
 
     sees: Literal["both", "z"] = "both"
     """The part of s = {h, z} that the agent is given. From h it can copy its last action."""
+    past_actions: int = Field(0, ge=0, le=64)
+    """Not in the paper: how many of its own last actions the agent sees, up to `context`."""
+    state_noise: NonNegativeFloat = 0
+    """Not in the paper: noise on the state that the actor learns from."""
+    past_action_noise: NonNegativeFloat = 0
+    """Likewise on its past actions, so that it does not merely repeat them."""
+    attention_heads: int = Field(0, ge=0, le=64)
+    """Not in the paper: if it sees only z, and z is made of points, the actor attends to the
+    points of each view with so many heads. At 0 it reads them all."""
+    plans: Literal["categorical", "none"] = "categorical"
+    """With `none`, the actor is given the goal alone."""
     state_features: Width = 1024
     actor: Layers = Layers(width=256, depth=8)
     modulated: bool = False
@@ -96,6 +113,13 @@ class ActorCriticConfig(ActorConfig):
     dreamt_expert: bool = False
     """Not in the paper: the reward compares with what the model imagines under the expert's
     actions, not with the observed states, so that the model's own error cancels."""
+    imagined_execute: PositiveInt | None = None
+    """How many actions of each chunk are carried out in those rollouts; by default, all."""
+    detach_states: bool = False
+    """Not in the paper: in a rollout, no gradient passes from an action to the state before it."""
+    mask_padding: bool = False
+    """Not in the paper: a window's padding earns no reward. Otherwise the actor is rewarded for
+    standing still from a moment that only its plan can tell."""
     discount: Probability = 0.995
     td_lambda: Probability = 0.95
     return_weight: NonNegativeFloat = 1

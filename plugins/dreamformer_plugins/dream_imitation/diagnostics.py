@@ -23,12 +23,12 @@ def diagnose(stage: "ActorCritic", batch: Batch, noise: Noise) -> dict[str, Tens
     agent, actions = stage.model, batch[ACTION]
     observed, context = stage.observe(batch, noise)
     expert = observed.between(context)
-    codes, goal = agent.codes(agent.see(expert)), agent.language_goal(batch["sentence"])
+    codes, goal = agent.codes(agent.see(expert, actions)), agent.language_goal(batch["sentence"])
     summary, proposed = agent.plans.summarise(codes), agent.plans.propose(codes[:, 0], goal)
     recognised = agent.plans.recognise(summary)
 
     def given(plan: Tensor) -> Imagination:
-        condition = torch.cat([goal, categorical.sample(plan, noise)], dim=-1)
+        condition = torch.cat([goal, agent.plans.draw(plan, noise)], dim=-1)
         return Imagination(stage, batch, observed, context, condition, noise, frozenset())
 
     def action_error(plan: Tensor) -> Tensor:
@@ -45,14 +45,15 @@ def diagnose(stage: "ActorCritic", batch: Batch, noise: Noise) -> dict[str, Tens
         "reward_of_expert_actions": imagination.under(recorded),
         "reward_of_standing_still": imagination.under(still),
     }
-    pairs = agent.alignment(summary, goal)
-    alike = batch["meaning"] == batch["meaning"][:, None]
-    retrieved = (pairs[:, 0] @ pairs[:, 1].T).argmax(1, keepdim=True)
-    return {
-        **{k: imagination.rewards(v).mean() for k, v in rollouts.items()},
-        "action_error": action_error(proposed),
-        "action_error_with_recognised_plan": action_error(recognised),
-        "plan_kl": categorical.kl(recognised, proposed).mean(),
-        "retrieval_accuracy": alike.gather(1, retrieved).float().mean(),
-        "retrieval_by_chance": alike.float().mean(),
-    }
+    figures = {name: imagination.rewards(states).mean() for name, states in rollouts.items()}
+    figures["action_error"] = action_error(proposed)
+    if agent.plans.size:
+        figures["action_error_with_recognised_plan"] = action_error(recognised)
+        figures["plan_kl"] = categorical.kl(recognised, proposed).mean()
+    if agent.plans.size or agent.contrastive_weight:
+        pairs = agent.alignment(summary, goal)
+        alike = batch["meaning"] == batch["meaning"][:, None]
+        retrieved = (pairs[:, 0] @ pairs[:, 1].T).argmax(1, keepdim=True)
+        figures["retrieval_accuracy"] = alike.gather(1, retrieved).float().mean()
+        figures["retrieval_by_chance"] = alike.float().mean()
+    return figures

@@ -24,15 +24,20 @@ if TYPE_CHECKING:
 WITH_GRADIENTS = {"dynamics_gradients", "log_probabilities"}
 
 
-def chunk_by_chunk(choose: Callable[[States, int], Choice]) -> Act:
-    """From choices of K actions (B, K, A), with their log-probabilities (B, K), to single ones."""
+def chunk_by_chunk(choose: Callable[[States, Tensor, int], Choice], before: Tensor) -> Act:
+    """From choices of K actions (B, K, A), with their log-probabilities (B, K), to single ones.
+
+    `choose` is given the state, the actions up to it and its step. Those begin with `before`.
+    """
     queue: list[Choice] = []
+    taken = [before]
 
     def act(state: States, step: int) -> Choice:
         if not queue:
-            actions, log_probs = choose(state, step)
+            actions, log_probs = choose(state, torch.cat(taken, dim=1), step)
             each = [None] * actions.shape[1] if log_probs is None else log_probs.split(1, dim=1)
             queue.extend(map(Choice, actions.split(1, dim=1), each))
+            taken.append(actions.detach())
         return queue.pop(0)
 
     return act
@@ -52,25 +57,32 @@ class Imagination(Experience):
         self.agent, self.config = self.stage.model, self.stage.config
         self.head, self.dynamics = self.agent.head, self.stage.setup.world_model.dynamics
         self.projected = self.agent.project(self.condition)
+        self.before = self.batch[ACTION][:, : self.context]
 
     @cached_property
     def demonstrated(self) -> Demonstrated:
-        features = self._features(self.observed.between(self.context, -1))
+        features = self._features(
+            self.observed.between(self.context, -1), self.batch[ACTION][:, :-1]
+        )
         return Demonstrated(features, self.batch["chunks"], self.batch["chunk_mask"])
 
     @cached_property
     def rollout(self) -> Rollout:
-        act, steps = chunk_by_chunk(self._choose), self.config.horizon - 1
+        act, steps = chunk_by_chunk(self._choose, self.before), self.config.horizon - 1
         return rollout(self.dynamics, self.observed, self.context, act, steps, self.noise)
 
     @cached_property
     def imagined_features(self) -> Tensor:
-        return self._features(self.rollout.states.between(0, -1), detached=True)
+        return self._features(
+            self.rollout.states.between(0, -1), self._taken[:, :-1], detached=True
+        )
 
     @cached_property
     def returns(self) -> Returns:
-        config, states = self.config, self.agent.see(self.rollout.states)
+        config, states = self.config, self.agent.see(self.rollout.states, self._taken)
         rewards = self.rewards(self.rollout.states, self.config.dreamt_expert)
+        if config.mask_padding:
+            rewards = rewards * self.batch["chunk_mask"][..., 0]
         targets = self.stage.target.value(states[:, 1:], self.condition)
         returns = lambda_returns(rewards, targets, config.discount, config.td_lambda)
         values = self.agent.critic.value(states[:, :-1].detach(), self.condition.detach())
@@ -95,17 +107,23 @@ class Imagination(Experience):
         """What the model imagines under these actions (B, H - 1, A)."""
         return replay(self.dynamics, self.observed, self.context, actions, self.noise).states
 
-    def _features(self, states: States, detached: bool = False) -> Tensor:
-        seen = self.agent.see(states)
+    @property
+    def _taken(self) -> Tensor:
+        return torch.cat([self.before, self.rollout.actions], dim=1)
+
+    def _features(self, states: States, actions: Tensor, detached: bool = False) -> Tensor:
+        seen = self.agent.jittered(self.agent.see(states, actions), self.noise)
         return self.agent.features(seen.detach() if detached else seen, self.projected)[0]
 
-    def _choose(self, state: States, _: int) -> Choice:
+    def _choose(self, state: States, taken: Tensor, _: int) -> Choice:
         scored = "log_probabilities" in self.needs  # whose gradient must not pass through states
         with torch.set_grad_enabled(torch.is_grad_enabled() and bool(self.needs & WITH_GRADIENTS)):
-            features = self._features(state, detached=scored)
-            chunks = self.head.sample(features, self.noise)
-            log_probs = self.head.log_prob(features, chunks.detach())[:, 0] if scored else None
-        actions = chunks[:, 0] if "dynamics_gradients" in self.needs else chunks[:, 0].detach()
+            features = self._features(state, taken, scored or self.config.detach_states)
+            chunks, used = self.head.sample(features, self.noise), self.config.imagined_execute
+            log_probs = (
+                self.head.log_prob(features, chunks.detach())[:, 0, :used] if scored else None
+            )
+        actions = (chunks if "dynamics_gradients" in self.needs else chunks.detach())[:, 0, :used]
         actions = actions.clamp(-1, 1)
         rounds = self.config.sign_binary_actions
         return Choice(self.agent.round_switches(actions) if rounds else actions, log_probs)

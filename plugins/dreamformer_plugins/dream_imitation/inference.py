@@ -43,16 +43,26 @@ class WindowObserver(Observer):
     def states(self, now: Latent, histories: Sequence[tuple[Past, ...]]) -> Tensor:
         """Rows whose histories are equally long share a pass."""
         if not self.agent.needs_history:
-            return self.agent.see(States(now.z[:, :, 0, :0], now.z))
+            return self.agent.see(States(now.z[:, :, 0, :0], now.z), self.actions(histories))
         groups = defaultdict(list)
         states: dict[int, Tensor] = {}
         for row, history in enumerate(histories):
             groups[len(history)].append(row)
         for length, rows in groups.items():
             theirs = Latent(now.code[rows], now.z[rows])
-            observed = self.observe(theirs, [histories[row] for row in rows])
-            states |= zip(rows, self.agent.see(observed.between(length)), strict=True)
+            pasts = [histories[row] for row in rows]
+            seen = self.agent.see(self.observe(theirs, pasts).between(length), self.actions(pasts))
+            states |= zip(rows, seen, strict=True)
         return torch.stack([states[row] for row in range(len(histories))])
+
+    def actions(self, histories: Sequence[tuple[Past, ...]]) -> Tensor:
+        """(B, context, A), with zeros before a history that is shorter."""
+        shape = len(histories), self.context, self.spec.action_size
+        actions = torch.zeros(shape, device=self.agent.switches.device)
+        for row, history in zip(actions, histories, strict=True):
+            if history:
+                row[-len(history) :] = torch.stack([step.action for step in history])
+        return actions
 
     def observe(self, now: Latent, histories: Sequence[tuple[Past, ...]]) -> States:
         """The states of histories that are equally long, and of the frame after each."""
@@ -73,6 +83,7 @@ class AgentFutures(Futures):
     agent: Agent
     dynamics: Dynamics
     observed: States
+    before: Tensor  # (1, any, A): the actions that led to it
     carry: Carry
     noise: Noise
 
@@ -80,14 +91,16 @@ class AgentFutures(Futures):
         agent, projected = self.agent, self.carry.projected
         assert projected is not None
 
-        def choose(state: States, _: int) -> Choice:
-            chunks = agent.head.sample(agent.features(agent.see(state), projected)[0], self.noise)
+        def choose(state: States, taken: Tensor, _: int) -> Choice:
+            features, _memory = agent.features(agent.see(state, taken), projected)
+            chunks = agent.head.sample(features, self.noise)
             return Choice(agent.round_switches(chunks[:, 0].clamp(-1, 1)))
 
-        act = chunk_by_chunk(choose)
+        act = chunk_by_chunk(choose, self.before.expand(count, -1, -1))
         return rollout(self.dynamics, self.observed, self._last, act, steps, self.noise, count)
 
     def of_actions(self, actions: Tensor) -> Rollout:
+        actions = self.agent.round_switches(actions)
         return replay(self.dynamics, self.observed, self._last, actions, self.noise, len(actions))
 
     def score(self, rollout: Rollout) -> Tensor:
@@ -96,7 +109,8 @@ class AgentFutures(Futures):
         if judge := self.agent.judge:
             rewards: Tensor = judge(carry.origin.flatten(2), states.z.flatten(2), carry.sentence)
             return rewards.mean(1)
-        return self.agent.critic.value(self.agent.see(states), carry.condition).mean(1)
+        taken = torch.cat([self.before.expand(len(states.z), -1, -1), rollout.actions], dim=1)
+        return self.agent.critic.value(self.agent.see(states, taken), carry.condition).mean(1)
 
     @property
     def _last(self) -> int:
@@ -111,14 +125,15 @@ def policy_of(agent: Agent, setup: AgentSetup, config: ActorCriticConfig) -> Act
             "A planner scores its dreams with a judge or a critic, and this agent has trained "
             "neither. Train it with reward.name=judge, or with an agent.return_weight above 0."
         )
-    remembers = agent.needs_history or planner is not None
+    remembers = bool(agent.needs_history or agent.past_actions or planner)
     observer = WindowObserver(agent, setup, config.context * remembers)
 
     def plan(now: Latent, carry: Carry, count: int) -> Tensor:
         assert planner
         seed = int(carry.noise.uniform((1,)) * 2**31)
         noise, observed = Noise(seed, now.z.device), observer.observe(now, [carry.history])
-        futures = AgentFutures(agent, setup.world_model.dynamics, observed, carry, noise)
+        before = observer.actions([carry.history])
+        futures = AgentFutures(agent, setup.world_model.dynamics, observed, before, carry, noise)
         return agent.round_switches(planner.plan(futures, count, noise).clamp(-1, 1))
 
     return ActorPolicy(
@@ -133,16 +148,14 @@ def policy_of(agent: Agent, setup: AgentSetup, config: ActorCriticConfig) -> Act
 
 
 def in_dreams(agent: Agent, policy: ActorPolicy, sentences: Sequence[str], noise: Noise) -> Act:
-    """The policy, following one sentence in each row of an imagined rollout."""
-    if policy.plan:
-        raise UserError("A planner cannot act inside a dream. Leave out agent.inference.planner.")
+    """The policy, without any planner, following one sentence in each row of a rollout."""
     goals = agent.language_goal(policy.language.embed(sentences).to(policy.device))
     plans: dict[int, Tensor] = {}  # by the step at which each was drawn
 
-    def choose(state: States, step: int) -> Choice:
-        seen = agent.see(state)
+    def choose(state: States, taken: Tensor, step: int) -> Choice:
+        seen = agent.see(state, taken)
         if not plans or step - max(plans) >= policy.settings.replan_every:
             plans[step] = agent.project(agent.proposed(agent.codes(seen)[:, 0], goals, noise))
         return Choice(policy.choose(agent.features(seen, plans[max(plans)])[0], {}, noise))
 
-    return chunk_by_chunk(choose)
+    return chunk_by_chunk(choose, goals.new_zeros(len(goals), 0, len(agent.switches)))

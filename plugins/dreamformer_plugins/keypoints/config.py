@@ -1,3 +1,5 @@
+from math import prod
+
 from pydantic import Field, NonNegativeFloat
 
 from dreamformer_schemas.base import UserError
@@ -39,6 +41,6 @@ class KeypointsConfig(SensingTokenizerConfig):
                 f"tokenizer.scenery names the camera {self.scenery}, but the data's are: "
                 f"{', '.join(data.cameras)}. Name a fixed one, or add --set tokenizer.scenery=."
             )
-        seen = len(data.cameras) * self.points * (2 + self.values)
-        scenery = 3 if self.scenery else 0
-        return LatentSpec(tokens=1, width=seen + self.sensed(data) + scenery, scenery=scenery)
+        points, scenery = (len(data.cameras), self.points, 2 + self.values), 3 * bool(self.scenery)
+        width = prod(points) + self.sensed(data) + scenery
+        return LatentSpec(tokens=1, width=width, scenery=scenery, points=points)

@@ -53,6 +53,10 @@ class Keypoints(Tokenizer):
         decoded = self._decode(measured, measured[:, -3:])
         return {name: frames.unflatten(0, z.shape[:2]) for name, frames in decoded.items()}
 
+    def points(self, z: Tensor) -> Tensor:
+        size, shape = z.shape[-1], (len(self.views), self.config.points, -1)
+        return torch.unflatten(z * self.spread[:size] + self.mean[:size], -1, shape)
+
     def losses(self, views: Views, latent: Latent) -> Losses:
         # Only a sequence's first frame is decoded: its neighbours would teach little more.
         config, errors, usual = self.config, [], []
