@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import errno
 import socket
+import struct
+import sys
 import time
 from contextlib import ExitStack
 from typing import Any
@@ -10,6 +13,7 @@ from urllib.parse import urlsplit
 
 import msgpack
 import numpy as np
+from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 
@@ -27,6 +31,7 @@ class Client:
         port = address.port or (443 if address.scheme == "wss" else 80)
         sock = socket.create_connection((address.hostname, port), timeout)
         sock.settimeout(None)
+        _limit_sending(sock, timeout or 0)
         headers = {"Authorization": f"Api-Key {key.strip()}"} if key else {}
         self._server = self._open.enter_context(
             connect(url, sock=sock, additional_headers=headers, compression=None, close_timeout=0)
@@ -50,11 +55,15 @@ class Client:
     def _ask(self, kind: str, payload: dict[str, Any]) -> Any:
         self._seq += 1
         message = {"type": kind, "payload": payload, "seq": self._seq, "timestamp": time.time()}
-        self._server.send(msgpack.packb(message, default=_as_map))
+        data = msgpack.packb(message, default=_as_map)
         try:
+            self._server.send(data)
             reply = msgpack.unpackb(self._server.recv(self.timeout))
-        except BaseException:
+        except BaseException as error:
             self.close()  # or a late action would be taken for the next one
+            stalled = getattr(error.__cause__, "errno", None) in (errno.EAGAIN, errno.ETIMEDOUT)
+            if isinstance(error, ConnectionClosed) and stalled:
+                raise TimeoutError("The server has stopped reading.") from error
             raise
         if reply["type"] == "error":
             raise RuntimeError(reply["payload"]["error"])
@@ -71,6 +80,13 @@ class CalvinModel(Client):
         action = super().step({name: seen[name] for name in self.info["fields"]}, goal)
         action[-1] = 1 if action[-1] > 0 else -1
         return action
+
+
+def _limit_sending(sock: socket.socket, seconds: float) -> None:
+    """websockets has no timeout for sending, and a server that stops reading would block it."""
+    timeval = struct.pack("ll", *divmod(round(seconds * 1e6), 1_000_000))
+    limit = struct.pack("L", round(seconds * 1e3)) if sys.platform == "win32" else timeval
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, limit)
 
 
 def _as_map(value: Any) -> Any:

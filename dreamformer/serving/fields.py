@@ -1,6 +1,7 @@
 """Finding a policy's fields in an observation whose keys another program chose."""
 
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 from dreamformer.interfaces.dialect import Payload
@@ -34,8 +35,8 @@ def find_fields(
         if len(keys) != 1:
             raise UserError(
                 f"The observation has {len(keys) or 'no'} keys for {name}, among "
-                f"{str(list(given))[:500]}. Send it under that name, or give `serve` --rename "
-                f"KEY={name}."
+                f"{str(list(islice(given, 30)))[:500]}. Send it under that name, or give `serve` "
+                f"--rename KEY={name}."
             )
         found[name] = given[keys[0]]
     return found

@@ -1,6 +1,7 @@
 """Messages as vla-eval and openpi write them: msgpack, with arrays as maps. Nothing is pickled."""
 
 import io
+import re
 import socket
 import struct
 import time
@@ -17,6 +18,8 @@ from dreamformer_schemas.base import UserError
 
 LARGEST_MESSAGE = 32_000_000  # bytes, as sent and again once its pictures are decoded
 MOST_VALUES = 20_000  # outside arrays
+LONGEST_KEY = 200  # an outer key is repeated in the name of each field under it
+PLAIN_DTYPE = re.compile(r"[<>|=]?[a-zA-Z?][a-z0-9_]{0,11}")  # NumPy parses a whole language
 PROTOCOL_VERSION = 1
 
 
@@ -70,11 +73,15 @@ class _Reader:
         return container
 
     def read_map(self, given: dict[Any, Any]) -> Any:
+        if any(len(key) > LONGEST_KEY for key in given):
+            raise UserError(f"A key may have {LONGEST_KEY} characters. Send shorter ones.")
         parts = {k.decode() if isinstance(k, bytes) else k: v for k, v in self.count(given).items()}
         if "__image__" in parts and parts["format"] != "raw":
             return self._picture(parts["data"])
         if "__ndarray__" in parts or "__image__" in parts:
-            if (dtype := np.dtype(parts["dtype"])).kind not in "biuf":
+            if not (isinstance(name := parts["dtype"], str) and PLAIN_DTYPE.fullmatch(name)):
+                raise UserError("An array's dtype must be a plain one, such as <f4 or uint8.")
+            if (dtype := np.dtype(name)).kind not in "biuf":
                 raise UserError(f"An array must hold numbers, and one holds {dtype.name}.")
             return np.frombuffer(parts["data"], dtype).reshape(parts["shape"])
         return parts["data"] if "__npgeneric__" in parts else parts

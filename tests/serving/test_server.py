@@ -117,6 +117,10 @@ BAD = {
     "32 MB": observation(images={"eye": image(Image.new("1", (4000, 4000)))}),
     "cannot identify": observation(images={"eye": image(Image.fromarray(PICTURE), "bmp")}),
     "20,000 values": observation(more=[[[]] * 200] * 200),
+    "A key may have 200": observation(**{"k" * 201: {"inner": 0}}),
+    "200 characters": observation(more={b"k" * 201: 0}),
+    "a plain one": observation(states=array(np.ones(2)) | {"dtype": "b," * 1000}),
+    "dtype must": observation(states=array(np.ones(2)) | {"dtype": {"names": [], "formats": []}}),
     "500 characters": observation(task_description="a" * 501),
     "seed must": observation(reset=True, seed=-1),
     "true or false": observation(reset="yes"),
@@ -265,6 +269,22 @@ def test_the_client_never_takes_a_late_action_for_the_next_one():
             client.step(SEEN, "go")
         with pytest.raises(Exception, match="sent 1000"):
             client.step(SEEN, "go")
+
+
+def test_the_client_gives_up_on_a_server_that_has_stopped_reading():
+    done = threading.Event()
+
+    def deaf(connection):
+        connection.recv()
+        connection.send(message("hello", {}))
+        with connection.protocol_mutex:  # its reading thread needs this
+            done.wait(20)
+
+    with theirs(deaf) as url:
+        client = Client(url, timeout=0.5)
+        with pytest.raises(TimeoutError, match="stopped reading"):
+            client.step({"eye": np.zeros(20_000_000, np.uint8)}, "go")
+        done.set()
 
 
 def test_the_client_stands_alone_in_python_3_8():
