@@ -42,6 +42,10 @@ def read_export(path: Path) -> tuple[RunManifest, Recipe]:
                 f"{path / name} is not the file that was exported. {REMEDY} A clone needs Git LFS, "
                 "and settings are changed with --set."
             )
+    for file in (path / PRETRAINED).rglob("*"):  # a model's loader reads whatever it finds there
+        listed = file.relative_to(path).as_posix() in config.files
+        if not (listed or file.is_dir() or file.name == ".DS_Store"):
+            raise UserError(f"{file} is not one of the files that were exported. Remove it.")
     for file in (path / PRETRAINED).rglob("*config*.json"):
         if OWN_CODE.encode() in file.read_bytes():
             raise _refusal(file, "code of its own")
@@ -71,7 +75,7 @@ def texts_in(value: Any) -> Iterator[str]:
 
 
 def _recipe(path: Path) -> Recipe:
-    file, places = path / RECIPE, []
+    file, bundled = path / RECIPE, {}
     table = _table(file)
     # `extends` would read other files, and `at` would add settings after they have been checked.
     if others := sorted(table.keys() - (Recipe.model_fields.keys() - {"loggers"})):
@@ -80,11 +84,20 @@ def _recipe(path: Path) -> Recipe:
         if is_path(value) or may_name_code(key, value):
             raise _refusal(file, f"code or a path in {key}")
         if isinstance(value, str) and value.startswith(BUNDLED):
-            places.append(f"{key}={json.dumps(str((path / value).absolute()), ensure_ascii=False)}")
+            bundled[key] = str((path / value).absolute())
+    places = [f"{key}={json.dumps(place, ensure_ascii=False)}" for key, place in bundled.items()]
     recipe = load_recipe(file.absolute(), places, keep=table)
     for key, value in leaves(recipe.model_dump()):
         if isinstance(value, Path):
             raise _refusal(file, f"a path in {key}")
+    models = {model for part in recipe.every_part() for model in part.pretrained()}
+    for model in sorted(models - set(bundled.values())):
+        if model.startswith(".") or Path(model).is_dir():
+            raise UserError(
+                f"{file} names the model {model}, a folder outside the export, so it is not "
+                "loaded. If a model on the Hub is meant, work in another directory. Otherwise, ask "
+                "its author to export the run again."
+            )
     return recipe
 
 

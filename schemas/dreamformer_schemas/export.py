@@ -10,8 +10,10 @@ from dreamformer_schemas.run import NamedRecipe, StageName
 from dreamformer_schemas.scaling import Scaling
 
 # No part of it begins with a dot, so it cannot lead out of the folder.
+_STEM = r"([^./\\][^/\\]*/)*[^./\\][^/\\]*"
+# A clip's .bin is a raw array. A model's would be a pickle.
 FileName = Annotated[
-    str, Field(pattern=r"^([^./\\][^/\\]*/)*[^./\\][^/\\]*\.(safetensors|json|toml|bin|txt|model)$")
+    str, Field(pattern=rf"^({_STEM}\.(safetensors|json|toml|txt|model)|clips/{_STEM}\.bin)$")
 ]
 
 

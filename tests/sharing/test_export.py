@@ -162,6 +162,27 @@ def test_an_export_that_names_code_or_a_path_is_refused(copy, change):
         Run.open(copy)
 
 
+@pytest.mark.parametrize("model", ["./models/mine", "models/mine", "./absent", "."])
+def test_a_model_is_never_taken_from_the_readers_folder(copy, tmp_path, monkeypatch, model):
+    (tmp_path / "models" / "mine").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path)
+    edit(copy, lambda table: table["language"].update(model=model))
+    with pytest.raises(UserError, match="a folder outside the export"):
+        Run.open(copy)
+
+
+def test_pickled_weights_are_refused_whether_listed_or_not(copy):
+    (file := copy / "pretrained" / "x" / "pytorch_model.bin").parent.mkdir(parents=True)
+    file.write_bytes(b"")
+    with pytest.raises(UserError, match="not one of the files"):
+        Run.open(copy)
+    config = json.loads((copy / "config.json").read_text())
+    config["files"]["pretrained/x/pytorch_model.bin"] = digest(file)
+    (copy / "config.json").write_text(json.dumps(config))
+    with pytest.raises(UserError, match=r"config\.json is damaged"):
+        Run.open(copy)
+
+
 def test_an_export_that_names_outside_files_is_refused(copy):
     stage = copy / "wm" / "stage.json"
     stage.write_text(stage.read_text().replace("training-data", "../data"))
