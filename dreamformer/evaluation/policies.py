@@ -28,7 +28,10 @@ from dreamformer_schemas.recipe import Recipe
 
 MakePolicy = Callable[[], Policy[Any]]
 
-SECRET = re.compile(r"(^|_)(key|apikey|token|secret|password)$", re.IGNORECASE)
+SECRETS = {"key", "apikey", "token", "secret", "password", "authorization"}
+BETWEEN_WORDS = re.compile(r"[\W_]|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+URL_USER = re.compile(r"(?<=://)[^/\s]*@")
+URL_PARAMETER = re.compile(r"(?<=[?&#])([\w.-]+)=[^&#\s]*")
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ def identified(
 ) -> PolicySource:
     """It may read anything, so only its own `fingerprint` or the user's word identifies it."""
     policy, written = make(), json.dumps(settings, sort_keys=True, default=str)
-    inference = json.loads(written, object_hook=_without_secrets, parse_constant=str)
+    inference = _without_secrets(json.loads(written, parse_constant=str))
     marks = [*marks, written] if settings else marks
     fingerprint = policy.fingerprint()
     made_up = secrets.token_hex(4) if fingerprint is None and not stated_id else None
@@ -94,9 +97,21 @@ def identified(
     )
 
 
-def _without_secrets(table: dict[str, Any]) -> dict[str, Any]:
+def _without_secrets(value: Any) -> Any:
     """Results get published."""
-    return {key: value for key, value in table.items() if not SECRET.search(key)}
+    if isinstance(value, dict):
+        kept = (item for item in value.items() if not _is_secret(item[0]))
+        return {_without_secrets(key): _without_secrets(item) for key, item in kept}
+    if isinstance(value, list):
+        return [_without_secrets(item) for item in value]
+    if isinstance(value, str) and "://" in value:
+        url = URL_USER.sub("", value)
+        return URL_PARAMETER.sub(lambda m: f"{m[1]}=" if _is_secret(m[1]) else m[0], url)
+    return value
+
+
+def _is_secret(name: str) -> bool:
+    return BETWEEN_WORDS.split(name)[-1].lower() in SECRETS
 
 
 def _hash(configs: Iterable[PartConfig], *marks: str) -> str | None:

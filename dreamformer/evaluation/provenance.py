@@ -2,14 +2,21 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from dreamformer.evaluation.protocol import training_data
 from dreamformer.run import Run
+from dreamformer.run.exports import may_name_code
 from dreamformer.run.reference import has_states, kept_sentences
+from dreamformer.runtime.differences import leaves
+from dreamformer_schemas.base import UserError
 from dreamformer_schemas.recipe import EvalSettings
 from dreamformer_schemas.results import TrainingData
 from dreamformer_schemas.run import DataRecord, StageName
 from dreamformer_schemas.serving import Provenance
+
+SIM = "eval.sim."
+WITHHELD = "withheld"
 
 
 @dataclass(frozen=True)
@@ -43,10 +50,36 @@ class Training:
     def provenance(self, settings: EvalSettings) -> Provenance:
         """For another machine, and so with no path."""
         data = {stage: each.model_copy(update={"paths": ()}) for stage, each in self.data.items()}
-        return Provenance(data=data, labels=self.labels, settings=only_named(settings))
+        sent = settings.model_copy(update={"sim": _without_text(settings.sim, SIM, blank=True)})
+        return Provenance(data=data, labels=self.labels, settings=sent)
 
 
 def only_named(settings: EvalSettings) -> EvalSettings:
-    """With no more of its simulator than the name. The rest can name paths, and code to import."""
-    named = {key: value for key, value in settings.sim.items() if key == "name"}
-    return settings.model_copy(update={"sim": named})
+    """With its simulator's name, numbers and flags. Other text can name paths, and code to run."""
+    return settings.model_copy(update={"sim": _without_text(settings.sim, SIM, blank=False)})
+
+
+def require_withheld(served: EvalSettings, chosen: EvalSettings) -> None:
+    """Refuse until `chosen` has each setting that `only_named` took out of a server's."""
+    given = dict(leaves(chosen.sim, SIM))
+    withheld = [key for key, value in leaves(served.sim, SIM) if may_name_code(key, value)]
+    # Where a checkout lies changes no score.
+    if missing := [key for key in withheld if key not in given and key != f"{SIM}root"]:
+        names = ", ".join(repr(key.removeprefix("eval.")[:100]) for key in missing[:20])
+        raise UserError(
+            f"The served run sets {names}. Text can name code to run, so it is never taken from a "
+            "server. Give each as --set KEY=VALUE, from [eval.sim] of that run's recipe.toml."
+        )
+
+
+def _without_text(table: dict[str, Any], prefix: str, *, blank: bool) -> dict[str, Any]:
+    """With `blank`, a setting that holds text keeps its name."""
+    kept: dict[str, Any] = {}
+    for name, value in table.items():
+        if isinstance(value, dict):
+            kept[name] = _without_text(value, f"{prefix}{name}.", blank=blank)
+        elif not may_name_code(prefix + name, value):
+            kept[name] = value
+        elif blank:
+            kept[name] = WITHHELD
+    return kept

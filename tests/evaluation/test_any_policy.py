@@ -13,11 +13,14 @@ from dreamformer.evaluation.environment import open_environment
 from dreamformer.evaluation.evaluate import evaluate
 from dreamformer.evaluation.folder import Folder, results_of
 from dreamformer.evaluation.outside import find_connector
+from dreamformer.evaluation.policies import identified
 from dreamformer.evaluation.protocol import Shard
+from dreamformer.evaluation.provenance import Training, only_named, require_withheld
 from dreamformer.evaluation.rollout import rollout
 from dreamformer.evaluation.runner import ChainRunner
 from dreamformer.serving.wire import envelope, pack, unpack
 from dreamformer_schemas.base import UserError
+from dreamformer_schemas.recipe import EvalSettings
 from servers import ours, theirs
 
 pytestmark = pytest.mark.usefixtures("line_world")
@@ -44,6 +47,30 @@ def test_a_function_takes_settings_and_its_results_hold_no_secret(tmp_path):
     assert (result.policy, result.inference) == ("own_policies:walk", {"pace": 1.5})
     assert [video.success for video in result.videos] == [True, False]
     assert "hidden" not in result.model_dump_json()
+
+
+def test_no_spelling_of_a_secret_is_recorded(line_world):
+    names = "x-api-key", "accessToken", "Authorization", "APIKey", "HF_TOKEN", "db.password"
+    harmless = {"max_tokens": 3, "monkey": "a@b", "keyFrames": 2}
+    urls = ["https://me:p@ss@host/a@b?n=1&apiKey=hidden", "ws://hidden@host"]
+    settings = {"headers": dict.fromkeys(names, "hidden"), "urls": urls, **harmless}
+    who = identified("it", line_world.Walker, line_world.LineWorld.spec, "id", settings=settings)
+    urls = ["https://host/a@b?n=1&apiKey=", "ws://host"]
+    assert who.inference == {"headers": {}, "urls": urls, **harmless}
+
+
+def test_a_server_sends_its_simulators_numbers_and_only_the_names_of_its_texts():
+    plain = {"name": "gymnasium", "steps": 9, "kwargs": {"wind": True}}
+    whole = plain | {"id": "mine:Arm-v0", "kwargs": {"wind": True, "xml": ["/mine.xml"]}}
+    own = EvalSettings(sim=whole | {"root": "/mine"})
+    sent = Training({}, (), {}).provenance(own).settings
+    assert "mine" not in sent.model_dump_json()
+    assert only_named(sent).sim == only_named(own).sim == plain
+    with pytest.raises(UserError, match=r"sets 'sim\.kwargs\.xml', 'sim\.id'\. "):
+        require_withheld(sent, only_named(sent))
+    with pytest.raises(UserError, match=r"sets 'sim\.kwargs\.xml'\. "):
+        require_withheld(sent, EvalSettings(sim=plain | {"id": "mine:Arm-v0"}))
+    require_withheld(sent, EvalSettings(sim=whole))
 
 
 def test_a_random_object_gives_the_same_in_shards_and_is_standard(tmp_path):
