@@ -19,7 +19,7 @@ from dreamformer.evaluation.policies import (
     registered,
     trained,
 )
-from dreamformer.evaluation.provenance import Training, only_named
+from dreamformer.evaluation.provenance import Training, only_named, require_withheld
 from dreamformer.interfaces.connector import Description
 from dreamformer.recipes import DEFAULT_RECIPE, load_recipe, override
 from dreamformer.run import Run, refuse_nested
@@ -91,6 +91,8 @@ def _other_policy(choice: Choice, recipe: Recipe, home: str | None, scratch: Pat
     if about.provenance:
         recipe = recipe.model_copy(update={"eval": only_named(about.provenance.settings)})
     settings = override(recipe, [each for each in choice.overrides if each not in own]).eval
+    if about.provenance:
+        require_withheld(about.provenance.settings, settings)
     training = _training(about, scratch)
     sim = settings.sim if training else {"name": home, **settings.sim}
     env = open_environment(sim, choice.sim_root, choice.renderer, training, choice.device)
