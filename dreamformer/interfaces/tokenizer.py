@@ -54,5 +54,8 @@ class Tokenizer(nn.Module, ABC):
         """A submodule that learns against the rest, with an optimiser of its own."""
         return None
 
+    def initialise(self, views: Views) -> None:
+        """Given some training frames, before its first update."""
+
     def calibrate(self, views: Views) -> None:
         """Given some training frames, after a phase in which it has learnt alone."""

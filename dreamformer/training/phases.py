@@ -11,7 +11,8 @@ from dreamformer.data.latents import CODE, Latents, latents_of
 from dreamformer.data.windows import NoWindows, Spans, read_windows
 from dreamformer.interfaces.algorithm import Algorithm, Sampler
 from dreamformer.interfaces.data_source import DataSource
-from dreamformer.interfaces.tokenizer import Tokenizer
+from dreamformer.interfaces.tokenizer import Tokenizer, Views
+from dreamformer.interfaces.world_model import WorldModel
 from dreamformer.runtime.devices import autocast
 from dreamformer.runtime.weights import tensor_digest
 from dreamformer.training.learner import Learner
@@ -30,6 +31,9 @@ def check_windows(algorithm: Algorithm, source: DataSource) -> None:
 
 
 def train_phases(loop: Loop, source: DataSource, recipe: Recipe, latents: Path) -> None:
+    model = loop.learner.algorithm.model
+    if isinstance(model, WorldModel) and not loop.state.step:
+        model.tokenizer.initialise(_some_frames(source, recipe.tokenizer, loop.learner.device))
     while name := loop.phase:
         phase, data = loop.schedule.phases[name], source
         # An agent's data has its world model's codes already.
@@ -50,13 +54,17 @@ def _samplers(
 def calibrate(
     learner: Learner, tokenizer: Tokenizer, config: TokenizerConfig, data: DataSource
 ) -> None:
-    """Every process calibrates on the same frames, and so does a run that resumes."""
+    learner.algorithm.eval()
+    with autocast(learner.device, learner.dtype):
+        tokenizer.calibrate(_some_frames(data, config, learner.device))
+
+
+def _some_frames(data: DataSource, config: TokenizerConfig, device: torch.device) -> Views:
+    """Every process gets the same, and so does a run that resumes."""
     episodes = Spans.of_episodes(data.index, "training")
     _, starts = episodes.draw(np.random.default_rng(0), CALIBRATION_FRAMES, 1)
     frames = read_windows(data, starts, 1, config.fields(data.index.spec))
-    learner.algorithm.eval()
-    with autocast(learner.device, learner.dtype):
-        tokenizer.calibrate({k: torch.from_numpy(v).to(learner.device) for k, v in frames.items()})
+    return {name: torch.from_numpy(values).to(device) for name, values in frames.items()}
 
 
 def _encode(

@@ -23,6 +23,7 @@ SMALL = {  # a recipe that has each part
     "tiny+compact": [],
     "tiny+hulc": ["agent.local_policy=false"],
     "quickstart": toys.KEYPOINTS,
+    "pusht": [],
     "gaia-1-tiny": [],
     "iris-tiny": [],
     "worlddreamer-tiny": [],
