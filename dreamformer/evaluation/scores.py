@@ -47,7 +47,7 @@ def mean_interval(scores: Iterable[float], highest: float) -> Interval:
 
 
 def student_interval(values: Sequence[float]) -> Interval | None:
-    from scipy.special import stdtrit  # type: ignore[import-untyped]  # slow to import
+    from scipy.special import stdtrit  # slow to import
 
     if (count := len(values)) < 2:
         return None

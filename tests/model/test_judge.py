@@ -9,6 +9,7 @@ import torch
 import toys
 from dreamformer import registry, testing
 from dreamformer.data.latents import CODE
+from dreamformer.data.windows import Spans
 from dreamformer.diagnostics.advice import advise
 from dreamformer.dreaming.replay import Replayer, replay_success
 from dreamformer.interfaces.policy import Goal
@@ -18,6 +19,7 @@ from dreamformer.interfaces.world_model import WorldModel
 from dreamformer.nn.noise import WHOLE
 from dreamformer.training.judging import JudgeLearning, _fit
 from dreamformer_plugins.judge.pairs import Pairs
+from dreamformer_plugins.judge.reward_column import read_rewards
 from dreamformer_schemas.data import DataSpec, Label
 
 WAYS = {"east": (1, 0), "west": (-1, 0), "north": (0, 1)}
@@ -144,7 +146,18 @@ def test_a_reward_column_teaches_it_in_the_labels_place():
     nearness = fitted(data).judge(z[:, :1], z, toys.RandomWords().embed(["east"])).nearness
     earned = data.frames["reward"]
     expected = (z[0, :, 0].numpy() - earned.min()) / np.ptp(earned)
-    np.testing.assert_allclose(nearness[0].detach(), expected, atol=0.08)
+    np.testing.assert_allclose(nearness[0].detach(), expected + 0.04, atol=0.08)
+
+
+def test_a_frames_prospect_holds_the_rewards_to_come():
+    frames = {"reward": np.float32([0, 0, 0, 0, 0, 0, 3, 3])[:, None]}
+    labels = [Label(start=0, stop=8, text="east")]
+    data = toys.in_memory(SPEC.changed(reward="reward"), [8], frames, labels)
+    spans = Spans.of_episodes(data.index, "training")
+    earned, prospect, enough = read_rewards(data, spans, spans)
+    assert earned.tolist() == [0] * 7 + [1] and enough == 1
+    # A quarter of the label is two frames, so each frame earlier halves what is to come.
+    np.testing.assert_allclose(prospect[-4:], [1 / 12, 1 / 6, 1 / 3, 1], atol=1e-6)
 
 
 def test_a_pair_that_holds_a_labels_end_is_no_example_against_that_task():

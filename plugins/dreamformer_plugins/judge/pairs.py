@@ -1,7 +1,5 @@
 """Pairs of frames, and what the labels or the reward column say happened between them."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -13,6 +11,7 @@ from dreamformer.interfaces.algorithm import Batch
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.interfaces.language_encoder import LanguageEncoder
 from dreamformer.nn.noise import Shard
+from dreamformer_plugins.judge.reward_column import read_rewards
 from dreamformer_schemas.data import Subset
 
 RIVALS = 32  # other sentences against which each pair is judged
@@ -54,7 +53,7 @@ class Pairs:
             np.maximum(ENDING * self.lengths, 2).astype(np.int64).clip(max=self.lengths - 1)
         )
         self.by_end = np.argsort(self.labels.stops)
-        self.rewards = _rewards(data, self.episodes, self.labels)
+        self.rewards = read_rewards(data, self.episodes, self.labels)
 
     def __call__(self, rng: np.random.Generator, shard: Shard) -> Batch:
         own = rng.choice(np.flatnonzero(self.lengths > 1), self.size)
@@ -66,8 +65,8 @@ class Pairs:
         unsure = (left > 0) & (left <= self.endings[own, None] // 2)
         known = np.where(same, ~unsure, ~self._ends_inside(first, last, self.meanings[told]))
         if self.rewards:
-            earned, enough = self.rewards
-            done, nearness = same & (earned[last, None] >= enough), same * earned[last, None]
+            earned, prospect, enough = self.rewards
+            done, nearness = same & (earned[last, None] >= enough), same * prospect[last, None]
             known = same | (known & (len(self.embeddings) > 1))
         if len(self.failed) and not self.rewards:  # a reward column already tells of failures
             rows = np.flatnonzero(rng.random(self.size) < FAILED)
@@ -97,11 +96,10 @@ class Pairs:
         # With one task and a reward, any frame of any episode tells how near that task is.
         rewarded = bool(self.rewards) and not self.meanings.any()
         labelled = kind < 2
-        return (
-            np.where(labelled, starts, anywhere),
-            np.where(labelled, inside, later),
-            labelled | rewarded,
-        )
+        first = np.where(labelled, starts, anywhere)
+        # It then says so whatever the first frame was, from which an episode is learnt by heart.
+        first = rng.permutation(first) if rewarded else first
+        return first, np.where(labelled, inside, later), labelled | rewarded
 
     def _ends_inside(self, first: Integers, last: Integers, told: Integers) -> NDArray[np.bool_]:
         stops, count = self.labels.stops[self.by_end], len(self.by_end)
@@ -112,20 +110,3 @@ class Pairs:
         return np.asarray(
             (inside[:, None] & (self.meanings[labels][:, None] == told[..., None])).any(2)
         )
-
-
-def _rewards(data: DataSource, episodes: Spans, labels: Spans) -> tuple[NDArray[Any], float] | None:
-    """The reward on arriving in each frame, from 0 to 1, and what counts as done."""
-    if not (field := data.index.spec.reward):
-        return None
-    earned = np.full(data.index.frames, np.nan, np.float32)
-    for start, stop in zip(episodes.starts.tolist(), episodes.stops.tolist(), strict=True):
-        column = data.read(start, stop, [field])[field][:, 0]
-        earned[start:stop] = np.r_[column[0], column[:-2], column[-2:].max()][: stop - start]
-    lowest, highest = np.nanmin(earned), np.nanmax(earned)
-    earned = (earned - lowest) / ((highest - lowest) or 1)
-    best = [
-        earned[start:stop].max() for start, stop in zip(labels.starts, labels.stops, strict=True)
-    ]
-    enough = float(np.quantile(best, 0.1))  # most demonstrations succeed
-    return (earned, enough) if enough > 0 else None
