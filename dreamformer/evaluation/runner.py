@@ -38,6 +38,7 @@ class Driver:
         self.controller.start(int(np.random.SeedSequence([chain.index, seed]).generate_state(1)[0]))
         self.actions: list[Action] = []
         self.rewards: list[float] = []
+        self.seen: Observation = {}
         self.ended = False
 
     def follow(self, text: str, task: str | None, limit: int) -> Iterator[int]:
@@ -57,8 +58,9 @@ class Driver:
         return self.benchmark.measure(Outcome(success, self.rewards, self.simulator.snapshot()))
 
     def _observe(self) -> Observation:
-        seen = self.simulator.observe(self.cameras)
-        return {name: seen[name] for name in self.policy.fields}
+        looks = self.controller.looks() or not self.seen
+        self.seen = self.seen | self.simulator.observe(self.cameras if looks else {})
+        return {name: self.seen[name] for name in self.policy.fields}
 
 
 class ChainRunner:

@@ -42,6 +42,10 @@ class Policy(ABC, Generic[Carry]):
     @abstractmethod
     def act(self, observation: Observation, carry: Carry) -> tuple[Action, Carry]: ...
 
+    def looks(self, carry: Carry) -> bool:
+        """Whether the next `act` reads its pictures. If not, it may be given older ones again."""
+        return True
+
     def fingerprint(self) -> str | None:
         """Changes whenever its actions may. Without one, an earlier score of it is never reused."""
         return None

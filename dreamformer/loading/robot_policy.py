@@ -30,6 +30,9 @@ class RobotPolicy(Policy[Any]):
             raise UserError('Give the instruction as a Goal, as in Goal("open the drawer").')
         return self.policy.instruct(goal, carry)
 
+    def looks(self, carry: Any) -> bool:
+        return self.policy.looks(carry)
+
     def act(self, observation: Observation, carry: Any) -> tuple[Action, Any]:
         return self.act_batch([observation], [carry])[0]
 

@@ -24,6 +24,10 @@ class Controller:
         """No action is held into another instruction."""
         self._carry, self._held = self.policy.instruct(goal, self._carry), []
 
+    def looks(self) -> bool:
+        """Whether the next action depends on the pictures that come with it."""
+        return self.policy.looks(self._carry)
+
     def act(self, observe: Callable[[], Observation]) -> Action:
         """An array of the caller's own. `observe` is called only when the policy is asked."""
         if not self._held:

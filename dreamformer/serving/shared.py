@@ -34,6 +34,9 @@ class SharedPolicy(Policy[Any]):
     def instruct(self, goal: Goal, carry: Any) -> Any:
         return self._thread.submit(self.policy.instruct, goal, carry).result()
 
+    def looks(self, carry: Any) -> bool:
+        return self.policy.looks(carry)
+
     def act(self, observation: Observation, carry: Any) -> tuple[Action, Any]:
         self._waiting.append(request := _Request(observation, carry, Future()))
         self._thread.submit(self._take_batch)

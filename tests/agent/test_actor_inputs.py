@@ -178,3 +178,21 @@ def test_the_anchor_loss_draws_each_sentences_goal_to_its_task(tmp_path):
 def test_an_empty_table_takes_a_recipes_planner_away():
     assert load_recipe("pusht").agent.inference.planner.name == "best-of-n"
     assert load_recipe("pusht", ["agent.inference.planner={}"]).agent.inference.planner is None
+
+
+def test_a_sentence_is_taken_for_the_nearest_task_that_was_taught():
+    texts = {"open it": "open", "pull it": "open", "shut it": "shut"}
+    labels = [
+        Label(start=10 * n, stop=10 * n + 10, text=text, task=task)
+        for n, (text, task) in enumerate(texts.items())
+    ]
+    recipe, words = toys.tiny(*PLAIN, "agent.anchor_weight=1"), toys.RandomWords()
+    trained, loaded = toys.agent_stage(recipe), toys.agent_stage(recipe)
+    trained.sampler(toys.in_memory(toys.SPEC, [30], {}, labels), "training")
+    loaded.model.load_state_dict(trained.model.state_dict())
+    loaded.model.language_goal = torch.nn.Identity()
+    policy, (opening, pulling, shutting) = loaded.policy(), words.embed(list(texts))
+    told = [policy.instruct(Goal(text), policy.start(0)).sentence[0] for text in texts]
+    assert_close(told, [(opening + pulling) / 2] * 2 + [shutting])
+    policy.settings = policy.settings.model_copy(update={"nearest_task": False})
+    assert policy.understand(["pull it"])[0].equal(pulling)

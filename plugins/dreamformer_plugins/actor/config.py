@@ -102,6 +102,9 @@ class InferenceSettings(Schema):
     """Otherwise the head gives its likeliest motions."""
     execute: PositiveInt | None = None
     """How many actions of each chunk are carried out; by default, all."""
+    nearest_task: bool = True
+    """An agent that trained with an `anchor_weight` takes each sentence for the nearest task that
+    it was taught. Otherwise it follows the sentence's own goal."""
 
 
 class ActorConfig(AgentAlgorithmConfig):

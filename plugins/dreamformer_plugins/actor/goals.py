@@ -11,7 +11,10 @@ from dreamformer.interfaces.losses import Losses
 from dreamformer.nn.mlp import normed_mlp
 from dreamformer.nn.noise import Noise
 from dreamformer_plugins.actor.config import ActorConfig
+from dreamformer_plugins.actor.demonstrations import Demonstrations
+from dreamformer_plugins.actor.known_tasks import KnownTasks
 from dreamformer_plugins.actor.plans import Alignment, PlanModel, contrastive_loss
+from dreamformer_schemas.data import Subset
 
 
 class Goals(nn.Module):
@@ -34,7 +37,14 @@ class Goals(nn.Module):
         self.language_goal = normed_mlp(language, *hidden, config.goal_size)
         self.plans = plan_model(config)
         self.alignment = Alignment(config)
+        self.known_tasks = KnownTasks(language) if config.anchor_weight else None
         self.condition_size = config.goal_size + self.plans.size
+
+    def taught(self, demonstrations: Demonstrations, subset: Subset) -> Demonstrations:
+        """The same sampler, whose tasks it now knows if they are for training."""
+        if self.known_tasks and subset == "training":
+            self.known_tasks.learn(demonstrations)
+        return demonstrations
 
     def recognised(self, codes: Tensor, batch: Batch, step: Step) -> tuple[Tensor, Losses]:
         """The condition under which to learn a whole window, and the last two terms of Eq. 9."""

@@ -38,6 +38,7 @@ class Carry:
     plan_age: int = 0  # steps
     memory: Tensor | None = None  # of a recurrent actor
     queue: tuple[Tensor, ...] = ()  # what is left of the last chunk
+    latest: tuple[Tensor, Tensor] | None = None  # the code and z of the last frame that it saw
 
 
 class Observer(ABC):
@@ -46,7 +47,9 @@ class Observer(ABC):
     spec: DataSpec
     fields: tuple[str, ...]
     context: int = 0
-    """The earlier steps that it needs."""
+    """The earlier steps whose actions it needs."""
+    frames: int = 0
+    """How many of those it needs to have seen."""
 
     @abstractmethod
     def encode(self, views: Views, noise: Noise) -> Latent:
@@ -78,8 +81,21 @@ class ActorPolicy(Policy[Carry]):
         return Carry(Noise(seed))
 
     def instruct(self, goal: Goal, carry: Carry) -> Carry:
-        sentence = self.language.embed([goal.text]).to(self.device)
+        sentence = self.understand([goal.text])
         return Carry(carry.noise, carry.history if self.keeps_history else (), sentence)
+
+    def understand(self, texts: Sequence[str]) -> Tensor:
+        """(texts, language width)"""
+        sentences, known = self.language.embed(texts).to(self.device), self.actor.known_tasks
+        if not (known and self.settings.nearest_task):
+            return sentences
+        with torch.no_grad():
+            return known.nearest(sentences, self.actor.language_goal)
+
+    def looks(self, carry: Carry) -> bool:
+        frames = self.observer.frames
+        # An instruction can end at any step, and a history that outlives it has to be whole.
+        return len(carry.queue) <= frames or bool(frames and self.keeps_history)
 
     def act(self, observation: Observation, carry: Carry) -> tuple[Action, Carry]:
         return self.act_batch([observation], [carry])[0]
@@ -88,17 +104,15 @@ class ActorPolicy(Policy[Carry]):
     def act_batch(
         self, observations: Sequence[Observation], carries: Sequence[Carry]
     ) -> list[tuple[Action, Carry]]:
-        carries, context = list(carries), self.observer.context
-        looking = [row for row, carry in enumerate(carries) if context or not carry.queue]
-        if looking:
+        carries = list(carries)
+        if looking := [row for row, carry in enumerate(carries) if self.looks(carry)]:
             seen = [observations[row] for row in looking]
             views = as_views(seen, self.fields, self.observer.spec, self.device)
             looked = self._look(views, [carries[row] for row in looking])
             for row, carry in zip(looking, looked, strict=True):
                 carries[row] = carry
         actions = torch.stack([carry.queue[0] for carry in carries]).cpu().numpy()
-        following = [replace(c, queue=c.queue[1:], plan_age=c.plan_age + 1) for c in carries]
-        return list(zip(actions, following, strict=True))
+        return list(zip(actions, map(self._advanced, carries), strict=True))
 
     def choose(self, features: Tensor, views: Views, noise: Noise) -> Tensor:
         """(B, 1, width) -> the actions to carry out, (B, executed, A)"""
@@ -108,18 +122,21 @@ class ActorPolicy(Policy[Carry]):
         return actor.round_switches(actions, noise if self.draws_switches else None)
 
     def _look(self, views: Views, carries: list[Carry]) -> list[Carry]:
-        """Each carry with this frame in its history, and with something in its queue."""
+        """Each carry with this frame as its latest, and with something in its queue."""
         now = self.observer.encode(views, self._noise(carries))
         if rows := [row for row, carry in enumerate(carries) if not carry.queue]:
             theirs = {name: view[rows] for name, view in views.items()}
             filled = self._fill(_rows(now, rows), theirs, [carries[row] for row in rows])
             for row, carry in zip(rows, filled, strict=True):
                 carries[row] = carry
-        if not (context := self.observer.context):
-            return carries
-        steps = (Past(now.code[r, 0], now.z[r, 0], c.queue[0]) for r, c in enumerate(carries))
-        pairs = zip(carries, steps, strict=True)
-        return [replace(c, history=(*c.history, step)[-context:]) for c, step in pairs]
+        return [replace(c, latest=(now.code[r, 0], now.z[r, 0])) for r, c in enumerate(carries)]
+
+    def _advanced(self, carry: Carry) -> Carry:
+        history = carry.history
+        if context := self.observer.context:
+            assert carry.latest
+            history = (*history, Past(*carry.latest, carry.queue[0]))[-context:]
+        return replace(carry, history=history, queue=carry.queue[1:], plan_age=carry.plan_age + 1)
 
     def _fill(self, now: Latent, views: Views, carries: Sequence[Carry]) -> list[Carry]:
         states = self.observer.states(now, [carry.history for carry in carries])

@@ -83,7 +83,8 @@ class Cloning(AgentAlgorithm):
 
     def sampler(self, data: DataSource, subset: Subset) -> Sampler:
         fields = self.config.fields(self.setup.spec)
-        return Demonstrations(self.config, data, subset, self.setup.language, fields)
+        demonstrations = Demonstrations(self.config, data, subset, self.setup.language, fields)
+        return self.model.taught(demonstrations, subset)
 
     def policy(self) -> ActorPolicy:
         spec = self.setup.spec

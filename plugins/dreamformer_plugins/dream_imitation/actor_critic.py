@@ -107,6 +107,9 @@ class ActorCritic(AgentAlgorithm):
         observed, context = self.observe(batch, step.noise)
         return agent.pairs(agent.codes(agent.see(observed.between(context), batch[ACTION])), batch)
 
+    def kind_of_update(self, step: Step) -> tuple[str, bool]:
+        return step.phase, step.done >= self.config.warm_start
+
     def after_update(self, updates: int) -> None:
         if updates % self.config.target_interval == 0:
             pairs = zip(self.target.parameters(), self.model.critic.parameters(), strict=True)
@@ -129,7 +132,7 @@ class ActorCritic(AgentAlgorithm):
 
     def sampler(self, data: DataSource, subset: Subset) -> Sampler:
         context = self.config.context, self.config.short_context_share
-        return Demonstrations(
+        demonstrations = Demonstrations(
             self.config,
             data,
             subset,
@@ -138,6 +141,7 @@ class ActorCritic(AgentAlgorithm):
             *context,
             origins=self.setup.recipe.reward.learnt,
         )
+        return self.model.taught(demonstrations, subset)
 
     def diagnose(self, batch: Batch, step: Step) -> dict[str, Tensor]:
         return diagnose(self, batch, step.noise)

@@ -28,13 +28,10 @@ class WindowObserver(Observer):
     since its keys above the first layer remember frames that have left the window.
     """
 
-    def __init__(self, agent: Agent, setup: AgentSetup, context: int) -> None:
-        self.agent, self.model, self.spec, self.context = (
-            agent,
-            setup.world_model,
-            setup.spec,
-            context,
-        )
+    def __init__(self, agent: Agent, setup: AgentSetup, context: int, plans: bool) -> None:
+        self.agent, self.model, self.spec = agent, setup.world_model, setup.spec
+        self.frames = context if agent.needs_history or plans else 0
+        self.context = context if agent.past_actions else self.frames
         self.fields = setup.recipe.tokenizer.fields(setup.spec)
 
     def encode(self, views: Views, noise: Noise) -> Latent:
@@ -108,7 +105,8 @@ class AgentFutures(Futures):
         assert not (carry.origin is None or carry.sentence is None or carry.condition is None)
         if judge := self.agent.judge:
             rewards: Tensor = judge(carry.origin.flatten(2), states.z.flatten(2), carry.sentence)
-            return rewards.mean(1)
+            # An instruction is done at its best moment, whatever follows.
+            return rewards.cummax(1).values.mean(1)
         taken = torch.cat([self.before.expand(len(states.z), -1, -1), rollout.actions], dim=1)
         return self.agent.critic.value(self.agent.see(states, taken), carry.condition).mean(1)
 
@@ -125,8 +123,7 @@ def policy_of(agent: Agent, setup: AgentSetup, config: ActorCriticConfig) -> Act
             "A planner scores its dreams with a judge or a critic, and this agent has trained "
             "neither. Train it with reward.name=judge, or with an agent.return_weight above 0."
         )
-    remembers = bool(agent.needs_history or agent.past_actions or planner)
-    observer = WindowObserver(agent, setup, config.context * remembers)
+    observer = WindowObserver(agent, setup, config.context, planner is not None)
 
     def plan(now: Latent, carry: Carry, count: int) -> Tensor:
         assert planner
@@ -149,7 +146,7 @@ def policy_of(agent: Agent, setup: AgentSetup, config: ActorCriticConfig) -> Act
 
 def in_dreams(agent: Agent, policy: ActorPolicy, sentences: Sequence[str], noise: Noise) -> Act:
     """The policy, without any planner, following one sentence in each row of a rollout."""
-    goals = agent.language_goal(policy.language.embed(sentences).to(policy.device))
+    goals = agent.language_goal(policy.understand(sentences))
     plans: dict[int, Tensor] = {}  # by the step at which each was drawn
 
     def choose(state: States, taken: Tensor, step: int) -> Choice:

@@ -40,7 +40,7 @@ class GymBenchmark(Benchmark):
                 "has no scripted play, so training needs --data."
             )
         self.config = config
-        with closing(GymSimulator(self._make(), {}, {})) as trial:
+        with closing(self.simulator_class(self._make(), {}, {})) as trial:
             env, actions = trial.env, action_dimensions(trial.env.action_space)
             trial.start(Chain(0, (), {}))
             own = {key.replace("/", "."): key for key in trial.sources if not key.startswith(INFO)}

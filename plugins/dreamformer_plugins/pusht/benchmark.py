@@ -4,7 +4,7 @@ from importlib.metadata import version
 from dreamformer_plugins.gymnasium.benchmark import GymBenchmark
 from dreamformer_plugins.gymnasium.config import GymnasiumConfig
 from dreamformer_plugins.pusht.config import BLOCK, IMAGE, PUSHER, PushTConfig
-from dreamformer_plugins.pusht.simulator import PushTSimulator
+from dreamformer_plugins.pusht.simulator import BLIND, PIXELS, PushTSimulator
 from dreamformer_schemas.data import ActionDimension
 from dreamformer_schemas.results import Metric
 
@@ -31,8 +31,8 @@ class PushT(GymBenchmark):
             GymnasiumConfig(
                 name=config.name,
                 id="gym_pusht:gym_pusht/PushT-v0",
-                kwargs={"obs_type": "pixels_agent_pos"},
-                fields={IMAGE: "pixels", PUSHER: "agent_pos", BLOCK: "info/block_pose"},
+                kwargs={"obs_type": BLIND},
+                fields={IMAGE: PIXELS, PUSHER: "agent_pos", BLOCK: "info/block_pose"},
                 success="is_success",
                 score="max",
                 steps=STEPS,

@@ -14,7 +14,7 @@ from dreamformer_plugins.goal_reaching.config import GOAL
 from dreamformer_plugins.pusht import pushes
 from dreamformer_plugins.pusht.benchmark import PushT
 from dreamformer_plugins.pusht.config import BLOCK, IMAGE, PUSHER, PushTGoalConfig
-from dreamformer_plugins.pusht.simulator import PushTSimulator
+from dreamformer_plugins.pusht.simulator import PIXELS, PushTSimulator
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import ACTION
 from dreamformer_schemas.results import SUCCESS
@@ -35,7 +35,10 @@ class GoalSimulator(PushTSimulator):
     ) -> None:
         super().__init__(env, cameras, vectors)
         self.starts = starts
-        self.goal: Observation = self.env.reset(seed=0)[0]  # until an episode starts
+        self.show(*self.env.reset(seed=0))
+        self.goal = {
+            key: self.read(key) for key in (PIXELS, "agent_pos")
+        }  # until an episode starts
 
     def start(self, chain: Chain) -> None:
         """A push that ends where it began is passed over, so standing still never succeeds."""

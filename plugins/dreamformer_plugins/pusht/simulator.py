@@ -1,5 +1,6 @@
 from collections.abc import Mapping
 from math import tau
+from typing import Any
 
 from dreamformer.interfaces.policy import Observation
 from dreamformer_plugins.gymnasium.simulator import GymSimulator
@@ -7,6 +8,8 @@ from dreamformer_plugins.pusht.config import BLOCK, PUSHER
 from dreamformer_schemas.data import Size
 
 APART = (50, 50, 256, 256, 0)  # a start at which nothing touches, and so nothing gains speed
+# Drawing takes most of a step, so the environment is blind but for when a picture is asked for.
+BLIND, PIXELS = "environment_state_agent_pos", "pixels"
 
 
 class PushTSimulator(GymSimulator):
@@ -25,3 +28,10 @@ class PushTSimulator(GymSimulator):
         seen = super().observe(cameras)
         seen[BLOCK][2] %= tau  # as the recordings have it
         return seen
+
+    def read(self, key: str) -> Any:
+        if key == PIXELS and key not in self.sources:
+            world = self.env.unwrapped
+            world.obs_type = PIXELS
+            self.sources[key], world.obs_type = world.get_obs(), BLIND
+        return super().read(key)

@@ -43,6 +43,9 @@ class StatefulPolicy(Policy[Turn]):
     def instruct(self, goal: Goal, carry: Turn) -> Turn:
         return Turn(carry.seed, goal.text, carry.begins_episode)
 
+    def looks(self, carry: Turn) -> bool:
+        return not carry.queue
+
     def act(self, observation: Observation, carry: Turn) -> tuple[Action, Turn]:
         first, *rest = carry.queue or self._chunk(self.ask(observation, carry))
         return first, replace(carry, begins_episode=False, begins_instruction=False, queue=(*rest,))
