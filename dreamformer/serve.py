@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -130,4 +131,5 @@ def _warm_up(served: Served) -> None:
     """The first step is slow, and a policy that cannot act should fail before a robot waits."""
     policy = served.policy
     blank = {name: np.zeros(field.shape, field.dtype) for name, field in served.card.fields.items()}
-    policy.act(blank, policy.instruct(Goal("wait"), policy.start(0)))
+    # A sentence that was never embedded before, so that the language model has to be loaded.
+    policy.act(blank, policy.instruct(Goal(f"wait {time.time_ns()}"), policy.start(0)))

@@ -7,11 +7,11 @@ from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool1d, pad
 
 from dreamformer.interfaces.language_encoder import LanguageEncoder
-from dreamformer.runtime.pretrained import load_transformer
+from dreamformer.runtime.pretrained import load_transformer, locate
 from dreamformer_plugins.language.checks import check_encoder, check_sentences
 from dreamformer_plugins.language.config import T5Config
 from dreamformer_plugins.language.fingerprint import fingerprint
-from dreamformer_plugins.language.kept import kept
+from dreamformer_plugins.language.kept import kept, stamp
 
 LONGEST = 512  # pieces, as T5 was trained
 BATCH = 64
@@ -21,17 +21,15 @@ class T5Encoder(LanguageEncoder):
     def __init__(self, config: T5Config) -> None:
         self.model = load_transformer("T5EncoderModel", config.model, "language.model")
         self.tokenizer = load_transformer("AutoTokenizer", config.model, "language.model")
+        self._identity = stamp(locate(config.model))
         check_encoder(self, config)
 
     def embed(self, sentences: Sequence[str]) -> Tensor:
         return self.tokens(sentences, 1)[:, 0]
 
     def tokens(self, sentences: Sequence[str], count: int) -> Tensor:
-        return kept(
-            sentences,
-            lambda all_: self._tokens(all_, count),
-            lambda: f"{self.fingerprint()} {count}",
-        )
+        key = ["tokens", self._identity, str(count), *sentences]
+        return kept(key, lambda: self._tokens(sentences, count))
 
     def _tokens(self, sentences: Sequence[str], count: int) -> Tensor:
         batches = (sentences[first : first + BATCH] for first in range(0, len(sentences), BATCH))
