@@ -25,8 +25,11 @@ WARNINGS_SHOWN = 5  # of each kind
 log = logging.getLogger(__name__)
 
 
-def open_data(paths: Sequence[str | Path], *, infer_episodes: bool = False) -> DataSource:
+def open_data(
+    paths: str | Path | Sequence[str | Path], *, infer_episodes: bool = False
+) -> DataSource:
     """Stores, or data sets in any registered format, as one source. Damaged data is refused."""
+    paths = [paths] if isinstance(paths, str | Path) else paths
     sources = [open_unchecked(Path(path), infer_episodes=infer_episodes) for path in paths]
     for source in sources:
         heed(source.findings)

@@ -5,9 +5,14 @@ import shutil
 import numpy as np
 import pytest
 
+from dreamformer import load_policy
 from dreamformer.data.importing import import_data
 from dreamformer.data.info import data_info
+from dreamformer.data.selection import DataChoice
 from dreamformer.data.sources import open_data, open_unchecked
+from dreamformer.interfaces.policy import Goal
+from dreamformer.training.settings import RecipeChoice
+from dreamformer.training.stages import train
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.data import Label, Origin
 from support import SHARED, needs_reference
@@ -33,7 +38,7 @@ def with_first_frames(index, folder):
 def test_the_slider_window_imports_without_loss(tmp_path):
     with pytest.raises(UserError, match="--infer-episodes"):
         open_data([WINDOW])
-    direct = open_data([WINDOW], infer_episodes=True)
+    direct = open_data(str(WINDOW), infer_episodes=True)
     stored = import_data(WINDOW, tmp_path, infer_episodes=True)
     assert stored.index == direct.index
     assert direct.index.origin == Origin(simulator="calvin", renderer="egl", actions="achieved")
@@ -48,6 +53,25 @@ def test_the_slider_window_imports_without_loss(tmp_path):
             np.testing.assert_array_equal(read, expected.astype(read.dtype))
     with pytest.raises(UserError, match="same data"):
         open_data([WINDOW, tmp_path], infer_episodes=True)
+
+
+def test_the_calvin_recipe_trains_and_acts_at_its_full_size(tmp_path):
+    import_data(WINDOW, tmp_path / "data", infer_episodes=True)
+    changes = (
+        "wm.tokenizer_batch_size=2 wm.batch_size=2 wm.steps=4 agent.batch_size=2 agent.steps=4"
+    )
+    small_language = (
+        "language.model=sentence-transformers/paraphrase-MiniLM-L3-v2",
+        "language.width=768",
+    )
+    recipe = RecipeChoice("calvin", [*changes.split(), *small_language])
+    world_model = train("wm", tmp_path / "run", recipe, DataChoice([tmp_path / "data"]), previews=0)
+    agent = train("agent", tmp_path / "run")
+    assert all(world_model.phases.values()) and world_model.parameters > 20e6
+    assert {"cloning", "return"} <= agent.metrics.keys()
+    policy, frame = load_policy(tmp_path / "run"), dict(np.load(WINDOW / "episode_0315660.npz"))
+    carry = policy.instruct(Goal("move the door to the left side"), policy.start(0))
+    assert policy.act(frame, carry)[0].shape == (7,)
 
 
 def test_real_actions_explain_the_next_pose():
