@@ -5,13 +5,27 @@ VENV ?= .venv
 TORCH ?= torch==2.13.0
 BIN := $(VENV)/bin
 
-.PHONY: quickstart test lint docs install
+.PHONY: quickstart test lint docs install gpu gpu-tests gpu-bench gpu-graph gpu-layout
 
 quickstart: install
 	$(BIN)/dreamformer quickstart
 
 test: install
 	$(BIN)/pytest -n auto --maxprocesses 8
+
+# All that needs a GPU, with no network and no simulator. It goes on past a failure.
+gpu:
+	$(MAKE) --keep-going gpu-tests gpu-bench gpu-graph gpu-layout
+
+BENCH := $(BIN)/dreamformer bench --device cuda --repeats 3
+gpu-tests: install
+	$(BIN)/pytest -m gpu --tb=short tests/model/test_rollouts.py tests/training
+gpu-bench: install
+	$(BENCH) --only imagination --only agent_update --only world_model_update
+gpu-graph: install
+	$(BENCH) --only agent_update --set agent.cuda_graph=true
+gpu-layout: install
+	$(BENCH) --only world_model_update --set tokenizer.channels_last=false
 
 lint: install
 	$(BIN)/ruff check .

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+import torch
 from typer.testing import CliRunner
 
 from dreamformer_cli.app import app
@@ -26,6 +27,8 @@ needs_reference = pytest.mark.skipif(
 needs_calvin = pytest.mark.skipif(
     not os.environ.get("CALVIN_ROOT"), reason="needs a CALVIN checkout named by CALVIN_ROOT"
 )
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=[needs_gpu, pytest.mark.gpu])]
 
 
 def cli(*arguments, cwd=None, env=None):

@@ -13,7 +13,7 @@ app = typer.Typer()
 
 # CALVIN's frames, for which the paper's sizes are stated.
 FRAMES = DataSpec(
-    cameras={"static": (200, 200), "gripper": (84, 84)},
+    cameras={"rgb_static": (200, 200), "rgb_gripper": (84, 84)},
     vectors={"robot_obs": 15},
     action_size=7,
     binary_actions=(6,),
@@ -50,7 +50,7 @@ def bench(
         alike = _cell(each.baseline_at_our_precision)
         times.add_row(name, _cell(each.ours), _cell(each.baseline), speedup, alike)
         figures = [
-            f"{k} {v if isinstance(v, bool) else f'{v:.4g}'}" for k, v in each.figures.items()
+            f"{k} {v if isinstance(v, bool) else f'{v:.5g}'}" for k, v in each.figures.items()
         ]
         notes.append(f"{name}: {'; '.join([each.setting, *figures])}")
     show(result, as_json, times, *notes)

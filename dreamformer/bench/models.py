@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 from dreamformer import registry
+from dreamformer.bench.counting import count_work
 from dreamformer.bench.timing import compare, in_new_process, measure, median_seconds
 from dreamformer.data.latents import LatentCache
 from dreamformer.data.random_language import RandomLanguage
@@ -97,7 +97,7 @@ def _compare(
     make: Callable[[Case], Work], case: Case, stage: str, setting: str, ceiling: float
 ) -> Speedup:
     config, plain = getattr(case.recipe, stage), replace(case, recipe=case.recipe.plain())
-    ours, flops = in_new_process(_measure, make, case, True, True)
+    ours, counts = in_new_process(_measure, make, case, True, True)
     baseline, _ = in_new_process(_measure, make, plain, False)
     alike = None
     if compute_dtype(config.precision, case.device) != torch.float32:
@@ -108,22 +108,21 @@ def _compare(
         ours,
         baseline,
         baseline_at_our_precision=alike,
-        figures={"gflop": flops / 1e9, "share_of_ceiling": flops / 1e9 / ours.seconds / ceiling},
+        figures=counts | {"share_of_ceiling": counts["gflop"] / ours.seconds / ceiling},
     )
 
 
 def _measure(
     make: Callable[[Case], Work], case: Case, tuned: bool, count: bool = False
-) -> tuple[Measurement, int]:
+) -> tuple[Measurement, dict[str, float]]:
     if tuned:
         reuse_freed_memory()
     torch.manual_seed(0)
     work = make(case)
     measured = measure(work, case.repeats, case.device)
-    with FlopCounterMode(display=False) as counter:
-        if count:
-            work()
-    return measured, counter.get_total_flops()
+    if count and case.recipe.agent.cuda_graph:  # a replay hides its operators
+        work = make(case.changed("agent", cuda_graph=False))
+    return measured, count_work(work) if count else {}
 
 
 def _frozen(case: Case) -> tuple[WorldModel[SequenceModel], torch.dtype]:

@@ -1,5 +1,5 @@
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -96,6 +96,13 @@ class Algorithm(nn.Module, ABC):
     def share(self, batch: Batch, step: Step) -> Batch:
         """What the other shards need of this one, for a loss that spans the whole batch."""
         return {}
+
+    def kind_of_update(self, step: Step) -> Hashable | None:
+        """All of the step's number, share and phase that `forward` depends on, for `cuda_graph`.
+
+        Updates of one kind, on batches of one shape, must run just the same operators.
+        """
+        return None
 
     def after_update(self, updates: int) -> None:
         """Called with the number of updates done, after each."""

@@ -15,6 +15,7 @@ from dreamformer.interfaces.losses import Losses
 from dreamformer.nn.noise import Noise, Shard
 from dreamformer.runtime.devices import autocast, compute_dtype
 from dreamformer.runtime.processes import Processes
+from dreamformer.training.graphs import Graphs
 from dreamformer_schemas.base import UserError
 from dreamformer_schemas.parts import AlgorithmConfig
 
@@ -57,6 +58,9 @@ class Learner:
         self.optimizers = algorithm.optimizers()
         self.scaler = torch.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
         self.rates = [group["lr"] for group in self._groups()]
+        self.graphs = None
+        if config.cuda_graph and self.device.type == "cuda":
+            self.graphs = self._begin_graphs()
 
     def draw(self, sampler: Sampler, number: int) -> list[Batch]:
         """This process's batches for one update, still on the CPU."""
@@ -70,19 +74,16 @@ class Learner:
         self, batches: Sequence[Batch], number: int, done: float = 0, phase: str = MAIN
     ) -> dict[str, Tensor]:
         """One step, with a share `done` of its phase behind it. Nothing waits for the device."""
-        terms = self.accumulate_gradients(batches, number, done, phase)
         rate = learning_rate_factor(self.config, number, done)
         for group, full_rate in zip(self._groups(), self.rates, strict=True):
-            group["lr"] = full_rate * rate
-        for name, optimizer in self.optimizers.items():
-            groups = optimizer.param_groups
-            if parameters := [p for g in groups for p in g["params"] if p.grad is not None]:
-                self.scaler.unscale_(optimizer)
-                norm = nn.utils.clip_grad_norm_(parameters, self.config.gradient_clip)
-                terms[f"gradient_norm/{name}"] = norm
-                self.scaler.step(optimizer)
-                optimizer.zero_grad()
-        self.scaler.update()
+            if self.graphs:
+                group["lr"].fill_(full_rate * rate)
+            else:
+                group["lr"] = full_rate * rate
+        if self.graphs:
+            terms = self._replay(self.graphs, batches[0], number, done, phase)
+        else:
+            terms = self._descend(self.accumulate_gradients(batches, number, done, phase))
         self.algorithm.after_update(number + 1)
         return terms
 
@@ -121,6 +122,51 @@ class Learner:
         if self.replicas is not None:
             self.replicas = None
             gc.collect()
+
+    def _descend(self, terms: dict[str, Tensor]) -> dict[str, Tensor]:
+        for name, optimizer in self.optimizers.items():
+            groups = optimizer.param_groups
+            if parameters := [p for g in groups for p in g["params"] if p.grad is not None]:
+                self.scaler.unscale_(optimizer)
+                norm = nn.utils.clip_grad_norm_(parameters, self.config.gradient_clip)
+                terms[f"gradient_norm/{name}"] = norm
+                self.scaler.step(optimizer)
+                optimizer.zero_grad()
+        self.scaler.update()
+        return terms
+
+    def _begin_graphs(self) -> Graphs:
+        if self.shards[0].count > 1 or self.scaler.is_enabled() or not self.config.fused_optimizer:
+            raise UserError(
+                f"{self.config.kind}.cuda_graph needs one process, accumulate = 1, the fused "
+                "optimiser, and bf16 or fp32. Change those, or set it to false."
+            )
+        for group in self._groups():  # a graph would keep a number as it was when captured
+            group |= {"lr": torch.tensor(group["lr"], device=self.device), "capturable": True}
+        return Graphs(torch.Generator(self.device))
+
+    def _replay(
+        self, graphs: Graphs, batch: Batch, number: int, done: float, phase: str
+    ) -> dict[str, Tensor]:
+        (shard,), noise = self.shards, Noise(0, self.device)
+        noise.generator = graphs.generator.manual_seed(self._seed(number, NOISE))
+        step = Step(number, noise, shard, {}, done, phase)
+        if (kind := self.algorithm.kind_of_update(step)) is None:
+            raise UserError(
+                f"The updates of {self.config.name} cannot be captured. Set "
+                f"{self.config.kind}.cuda_graph to false."
+            )
+
+        def update(batch: Batch) -> dict[str, Tensor]:
+            with autocast(self.device, self.dtype):
+                losses = self.algorithm(batch, step)
+            losses.total.backward()
+            return self._descend(_mean([losses]))
+
+        if not self.algorithm.training:
+            self.algorithm.train()
+        self._seed_dropout(step)
+        return graphs.run(update, batch, kind)
 
     def _groups(self) -> list[dict[str, Any]]:
         return [group for each in self.optimizers.values() for group in each.param_groups]

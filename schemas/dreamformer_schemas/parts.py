@@ -257,7 +257,7 @@ class AlgorithmConfig(PartConfig):
     """One training stage. It ends at `steps` or after `minutes`, whichever comes first."""
 
     adjustable = frozenset(
-        {"steps", "minutes", "accumulate", "precision", "log_every", "validate_every"}
+        {"steps", "minutes", "accumulate", "precision", "cuda_graph", "log_every", "validate_every"}
         | {"checkpoint_every", "checkpoint_minutes", "checkpoints_kept", "snapshot_every"}
     )
 
@@ -273,6 +273,8 @@ class AlgorithmConfig(PartConfig):
     precision: Precision = "auto"
     """`auto` is bf16 where the hardware has it, fp16 on an older GPU, and otherwise fp32."""
     fused_optimizer: bool = True
+    cuda_graph: bool = False
+    """On a GPU, launch each update as one captured graph. It has not yet run on one."""
     gradient_clip: float = Field(100, gt=0)
     """The largest gradient norm, for each optimiser."""
     warmup_steps: NonNegativeInt = 0
@@ -294,7 +296,8 @@ class AlgorithmConfig(PartConfig):
         return {"batch_size": self.batch_size}
 
     def plain(self) -> Self:
-        return self.model_copy(update={"precision": "fp32", "fused_optimizer": False})
+        slow = {"precision": "fp32", "fused_optimizer": False, "cuda_graph": False}
+        return self.model_copy(update=slow)
 
     @model_validator(mode="after")
     def _has_an_end(self) -> Self:

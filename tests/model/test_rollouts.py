@@ -12,11 +12,7 @@ from dreamformer.nn import categorical
 from dreamformer.nn.noise import Noise
 from dreamformer.runtime.devices import autocast
 from dreamformer_plugins.gpt import backbone as gpt
-
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
-]
+from support import DEVICES
 
 
 def scene(*overrides, frames=12, device="cpu"):

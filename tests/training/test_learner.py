@@ -14,12 +14,11 @@ from dreamformer.data.sources import open_data
 from dreamformer.runtime.processes import Processes, join_processes
 from dreamformer.training.learner import learning_rate_factor
 from dreamformer_schemas.run import TrainingState
-from support import ROOT
+from support import ROOT, needs_gpu
 from trainers import launcher
 
 # Sentences for most windows, so that the contrastive loss has negatives in every shard.
 SETTINGS = (*toys.NO_DROPOUT, "agent.language_share=0.75", "agent.cloning_weight=1")
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
 def prepared(stage, play, cache, *changes, processes=toys.CPU):
@@ -69,6 +68,7 @@ def test_an_update_never_reads_a_value_back_from_the_device(stage, play, tmp_pat
 
 
 @needs_gpu
+@pytest.mark.gpu
 @pytest.mark.parametrize("precision", ["auto", "fp16"])
 @pytest.mark.parametrize("stage", ["wm", "agent"])
 def test_a_gpu_update_learns_and_never_waits_for_the_host(stage, precision, play, tmp_path):
