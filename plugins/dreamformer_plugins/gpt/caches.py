@@ -27,7 +27,7 @@ class ConcatenatedCache:
 
 
 class PreallocatedCache:
-    """Each key and value is stored once, in fp32. No gradient reaches the context's."""
+    """Each query, key and value is stored once, in fp32. No gradient reaches the context's."""
 
     def __init__(self, context: Tensor, steps: int) -> None:
         self.buffers = _Buffers(context, steps)
@@ -46,14 +46,17 @@ class _Buffers:
 
     def __init__(self, context: Tensor, steps: int) -> None:
         _, batch, heads, self.context, width = context.shape
-        self.steps = steps
-        shape = (2, batch * heads, self.context + steps, width)
-        self.keys, self.values = stored = context.new_empty(shape, dtype=torch.float32)
-        stored[:, :, : self.context] = context.detach().flatten(1, 2)
-        self.gradients: Tensor | None = None  # of the imagined keys and values, during backward
+        self.steps, self.scale = steps, width**-0.5
+        shape = (3, batch, heads, self.context + steps, width)
+        self.stored = context.new_empty(shape, dtype=torch.float32)
+        self.stored[1:, :, :, : self.context] = context.detach()
+        self.queries, self.keys, self.values = self.stored.flatten(1, 2)
+        self.gradients = self.stored[:, :0]  # of the imagined steps, during backward
+        self.visited = -1  # the position that backward was last at
 
-    def weights(self, query: Tensor, position: int) -> Tensor:
-        return torch.bmm(query, self.keys[:, : position + 1].mT).softmax(-1)
+    def product(self, first: Tensor, second: Tensor) -> Tensor:
+        """Scaled as attention's scores are, in the same kernel."""
+        return torch.baddbmm(first[..., :1], first, second, beta=0, alpha=self.scale)
 
 
 class _Attend(torch.autograd.Function):
@@ -67,33 +70,33 @@ class _Attend(torch.autograd.Function):
     def forward(
         ctx: Any, qkv: Tensor, link: Tensor, buffers: _Buffers, position: int
     ) -> tuple[Tensor, Tensor]:
-        query, key, value = qkv.flatten(1, 2)
-        query = query.float() * query.shape[-1] ** -0.5
-        buffers.keys[:, position], buffers.values[:, position] = key[:, 0], value[:, 0]
-        ctx.save_for_backward(query)
+        seen = position + 1
+        buffers.stored[:, :, :, position:seen] = qkv
+        query = buffers.queries[:, position:seen]
+        weights = buffers.product(query, buffers.keys[:, :seen].mT).softmax(-1)
+        ctx.save_for_backward(weights)
         ctx.buffers, ctx.position = buffers, position
-        attended = torch.bmm(buffers.weights(query, position), buffers.values[:, : position + 1])
-        return attended.view(qkv.shape[1:]).to(qkv.dtype), link.clone()
+        attended = torch.bmm(weights, buffers.values[:, :seen])
+        return attended.view(qkv.shape[1:]).to(qkv.dtype), link.new_empty(0)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, outer: Tensor, link: Tensor) -> tuple[Tensor, Tensor, None, None]:
-        (query,), buffers, position = ctx.saved_tensors, ctx.buffers, ctx.position
+        (weights,), buffers, position = ctx.saved_tensors, ctx.buffers, ctx.position
         step, seen = position - buffers.context, position + 1
-        if buffers.gradients is None:
-            buffers.gradients = query.new_zeros(2, len(query), buffers.steps, query.shape[-1])
+        query = buffers.queries[:, position:seen]
+        if position >= buffers.visited:  # a backward pass begins
+            buffers.gradients = query.new_zeros(3, len(query), buffers.steps, query.shape[-1])
+        buffers.visited = position
+        d_queries, d_keys, d_values = buffers.gradients[:, :, : step + 1]
         with torch.autocast(outer.device.type, enabled=False):
             d_attended = outer.flatten(0, 1).float()
-            weights = buffers.weights(query, position)  # again: keeping them would be quadratic
-            d_weights = torch.bmm(d_attended, buffers.values[:, :seen].mT)
-            d_scores = weights * (d_weights - (d_weights * weights).sum(-1, keepdim=True))
-            d_query = torch.bmm(d_scores, buffers.keys[:, :seen]) * query.shape[-1] ** -0.5
-        d_keys, d_values = buffers.gradients[:, :, : step + 1]
-        d_keys.addcmul_(d_scores.mT[:, buffers.context :], query)
+            d_scores = torch.bmm(d_attended, buffers.values[:, :seen].mT).mul_(weights)
+            d_scores.addcmul_(weights, d_scores.sum(-1, keepdim=True), value=-1)
+            d_queries[:, step:] = buffers.product(d_scores, buffers.keys[:, :seen])
+        d_keys.addcmul_(d_scores.mT[:, buffers.context :], query, value=buffers.scale)
         d_values.addcmul_(weights.mT[:, buffers.context :], d_attended)
-        d_qkv = torch.stack([d_query, d_keys[:, step:], d_values[:, step:]])
-        d_keys[:, step], d_values[:, step] = 0, 0  # ready for another backward pass
-        return d_qkv.view(3, *outer.shape).to(outer.dtype), link, None, None
+        return buffers.gradients[:, :, step].view(3, *outer.shape).to(outer.dtype), link, None, None
 
 
 _attend: Callable[..., tuple[Tensor, Tensor]] = _Attend.apply
