@@ -46,7 +46,8 @@ def write_video(path, pictures, fps=10, container=None):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", options=container or {}) as out:
         stream = out.add_stream("libx264", Fraction(fps), {"x264-params": HARD_TO_SEEK})
-        stream.height, stream.width, stream.pix_fmt = *pictures[0].shape[:2], "yuv420p"
+        codec = stream.codec_context
+        codec.height, codec.width, codec.pix_fmt = *pictures[0].shape[:2], "yuv420p"
         for each in pictures:
             out.mux(stream.encode(av.VideoFrame.from_ndarray(each, format="rgb24")))
         out.mux(stream.encode())

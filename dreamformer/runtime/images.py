@@ -35,7 +35,8 @@ def write_video(path: Path, pictures: Iterable[Picture], fps: int = 30) -> None:
     height, width = (side // 2 * 2 for side in first.shape[:2])
     with replacing(path) as scratch, av.open(str(scratch), "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate=fps)
-        stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
+        codec = stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = width, height, "yuv420p"
         for picture in chain([first], rest):
             even = np.ascontiguousarray(picture[:height, :width])
             container.mux(stream.encode(av.VideoFrame.from_ndarray(even, format="rgb24")))

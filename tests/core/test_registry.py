@@ -102,7 +102,7 @@ def test_a_parts_settings_are_shown_as_set_takes_them():
     ]
     defaults = {key: each.default for key, each in settings.items() if each.default is not None}
     changes = [f"{key}={json.dumps(default)}" for key, default in defaults.items()]
-    assert load_recipe("hulc", changes) == load_recipe("hulc")
+    assert load_recipe("hulc", changes) == load_recipe("hulc", ["agent.accumulate=1"])
     assert [part.kind for part in catalogue("calvin").parts] == ["benchmark", "data_format"]
     assert 'reward.compares = "both"  (both, h, z)' in cli("plugins", "l2").stdout
     assert "Did you mean 'gpt'" in fails("plugins", "gtp")

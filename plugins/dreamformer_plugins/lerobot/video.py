@@ -59,15 +59,17 @@ class Clip:
 
     def size(self) -> Size:
         with reading(self.path), _opened(self.path) as container:
-            return container.streams.video[0].height, container.streams.video[0].width
+            codec = container.streams.video[0].codec_context
+            return codec.height, codec.width
 
     def pictures(self, ticks: Ticks, size: Size) -> Iterator[NDArray[Any]]:
         """These frames, decoded in one pass."""
         with reading(self.path), _opened(self.path) as container:
             stream, converter = container.streams.video[0], VideoReformatter()
-            stream.codec_context.thread_count = 1  # the workers share the cores
-            if (stream.height, stream.width) != size:
-                raise ValueError(f"its pictures are {stream.height}x{stream.width}, not {size}")
+            codec = stream.codec_context
+            codec.thread_count = 1  # the workers share the cores
+            if (codec.height, codec.width) != size:
+                raise ValueError(f"its pictures are {codec.height}x{codec.width}, not {size}")
             # Asked for a B-frame's own time, FFmpeg may go to the keyframe after it.
             keyframes = _timeline(self.path, stamp(self.path)).keyframes
             container.seek(int(keyframes[keyframes <= ticks[0]].max(initial=0)), stream=stream)
