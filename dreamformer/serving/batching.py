@@ -17,8 +17,8 @@ from dreamformer.interfaces.policy import Action, Goal, Observation, Policy
 from dreamformer.serving.shared import SharedPolicy
 
 
-class RemotePolicy(Policy[None]):
-    """A worker's stand-in for the served policy."""
+class RemotePolicy(Policy[bool]):
+    """A worker's stand-in for the served policy. Its carry is whether that will look next."""
 
     def __init__(
         self, address: str, fields: tuple[str, ...], privileged: bool, keeps_history: bool
@@ -26,18 +26,22 @@ class RemotePolicy(Policy[None]):
         self.fields, self.privileged, self.keeps_history = fields, privileged, keeps_history
         self._connection = Client(address)
 
-    def start(self, seed: int) -> None:
-        self._ask("start", seed)
+    def start(self, seed: int) -> bool:
+        return self._ask("start", seed)[1]
 
-    def instruct(self, goal: Goal, carry: None) -> None:
-        self._ask("instruct", goal)
+    def instruct(self, goal: Goal, carry: bool) -> bool:
+        return self._ask("instruct", goal)[1]
 
-    def act(self, observation: Observation, carry: None) -> tuple[Action, None]:
-        return self._ask("act", observation), None
+    def looks(self, carry: bool) -> bool:
+        return carry
 
-    def _ask(self, method: str, argument: Any) -> Any:
+    def act(self, observation: Observation, carry: bool) -> tuple[Action, bool]:
+        return self._ask("act", observation)
+
+    def _ask(self, method: str, argument: Any) -> tuple[Any, bool]:
         self._connection.send((method, argument))
-        return self._connection.recv()
+        action, looks = self._connection.recv()
+        return action, looks
 
 
 def _accept(listener: socket.socket, attend: Callable[[Connection], None]) -> None:
@@ -60,10 +64,11 @@ def _attend(policy: Policy[Any], errors: list[Exception], worker: Connection) ->
                     carry = policy.instruct(argument, carry)
                 else:
                     action, carry = policy.act(argument, carry)
+                looks = policy.looks(carry)
             except Exception as error:
                 errors.append(error)
                 return
-            worker.send(action)
+            worker.send((action, looks))
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from dreamformer.evaluation.runner import Driver
 from dreamformer.interfaces.policy import Goal
 from dreamformer.interfaces.sequence_model import Rollout, States
 from dreamformer.recipes import load_recipe, override
+from dreamformer.serving.batching import serving
 from dreamformer_plugins.dream_imitation.inference import AgentFutures
 from dreamformer_plugins.remote.chunks import StatefulPolicy
 
@@ -70,13 +71,14 @@ def test_the_simulator_draws_once_for_each_chunk_and_the_pictures_are_the_same(m
         driver.simulator.observe = lambda cameras: drawn.append(bool(cameras)) or observe(cameras)
         driver.start(env.benchmark.chains()[0], 0)
         assert len(list(driver.follow("go", None, 12))) == 12
-        return sum(drawn), policy.seen
+        return sum(drawn)
 
-    count, seen = drive(InFours())
+    own, served, always = InFours(), InFours(), InFours()
+    with serving(served) as stand_in:
+        assert drive(own) == drive(stand_in()) == 3
     monkeypatch.setattr(InFours, "looks", lambda *_: True)
-    every, always = drive(InFours())
-    assert (count, every) == (3, 12) and (seen[0] != seen[2]).any()
-    np.testing.assert_array_equal(seen, always)
+    assert drive(always) == 12 and (own.seen[0] != own.seen[2]).any()
+    np.testing.assert_array_equal([own.seen, served.seen], [always.seen] * 2)
 
 
 def test_a_future_is_scored_by_its_best_moment_and_by_how_soon_that_comes():
