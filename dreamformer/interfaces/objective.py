@@ -48,6 +48,11 @@ class Experience(ABC):
         raise NotImplementedError
 
     @property
+    def usual_actions(self) -> Tensor:
+        """(B, 2, A): the mean and the deviation of all the play's actions. It needs `rollouts`."""
+        raise NotImplementedError
+
+    @property
     def returns(self) -> Returns:
         """Of that rollout. It needs `returns`."""
         raise NotImplementedError

@@ -103,6 +103,11 @@ class _Experience(Experience):
         return _walk(chunks[:, :, 0], log_probs)
 
     @property
+    def usual_actions(self) -> Tensor:
+        require(self.needs, "an objective that reads the usual actions must declare `rollouts`")
+        return torch.tensor([[0.0], [0.5]]).expand(B, 2, A)
+
+    @property
     def returns(self) -> Returns:
         require("returns" in self.needs, "an objective that reads the returns must declare them")
         rewards = -self.rollout.states.z[:, 1:].square().mean((2, 3))

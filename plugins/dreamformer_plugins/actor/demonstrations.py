@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from functools import cached_property
 from math import ceil
 from typing import Any
 
@@ -19,6 +20,7 @@ from dreamformer_plugins.actor.config import ActorConfig
 from dreamformer_schemas.data import ACTION, Subset
 
 LONGEST_USUAL_LABEL = 64  # frames
+USUAL_FRAMES, LEAST_DEVIATION = 1024, 0.01
 log = logging.getLogger(__name__)
 
 
@@ -32,6 +34,7 @@ class Demonstrations:
     sentence (B, language width) and has_sentence (B,).
     meaning (B,): a number for the sentence's task, or for its text where no task is given.
     anchor (B, goal): a fixed point for that meaning.
+    usual_actions (B, 2, A): the mean and the deviation of the play's actions, in every row.
     aligned (B,): whether the window shows the end of what its sentence describes.
     """
 
@@ -77,6 +80,13 @@ class Demonstrations:
         self.embeddings = language.embed(sentences.tolist()).numpy()
         self.anchors = anchors(self.embeddings, self.meanings, config.goal_size)
 
+    @cached_property
+    def usual(self) -> NDArray[Any]:
+        """(1, 2, A). It waits for the first batch, before which a cache may not be filled."""
+        _, frames = self.episodes.draw(np.random.default_rng(0), USUAL_FRAMES, 2)
+        actions = read_windows(self.data, frames, 1, [ACTION])[ACTION]
+        return np.stack([actions.mean(0), actions.std(0).clip(LEAST_DEVIATION)], axis=1)
+
     def __call__(self, rng: np.random.Generator, shard: Shard) -> Batch:
         config, size = self.config, self.config.batch_size
         shortest, context = config.shortest_window, self.context
@@ -114,6 +124,7 @@ class Demonstrations:
         arrays["sentence"] = self.embeddings[sentences[shard.rows]]
         arrays["meaning"] = self.meanings[sentences[shard.rows]]
         arrays["anchor"] = self.anchors[arrays["meaning"]]
+        arrays["usual_actions"] = self.usual.repeat(len(arrays["length"]), axis=0)
         return {name: torch.from_numpy(values) for name, values in arrays.items()}
 
     def _worded_by(self, labels: Integers, rng: np.random.Generator) -> Integers:

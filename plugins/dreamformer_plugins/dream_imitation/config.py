@@ -65,6 +65,14 @@ class ImaginedCloningConfig(ObjectiveConfig):
     needs = frozenset({"rollouts", "sample_gradients"})
 
 
+class ActionPriorConfig(ObjectiveConfig):
+    """Not in the paper: the squared distance of each imagined action from the play's mean action,
+    in standard deviations. It holds still a motion that the world model, and so the reward, is
+    blind to."""
+
+    needs = frozenset({"rollouts", "sample_gradients", "dynamics_gradients"})
+
+
 class DreamInference(InferenceSettings):
     draw_binary_actions: bool = False
     """Not in the paper: a gripper's action a is +1 with probability (1 + a) / 2. When it is only

@@ -77,6 +77,10 @@ class Imagination(Experience):
             self.rollout.states.between(0, -1), self._taken[:, :-1], detached=True
         )
 
+    @property
+    def usual_actions(self) -> Tensor:
+        return self.batch["usual_actions"]
+
     @cached_property
     def returns(self) -> Returns:
         config, states = self.config, self.agent.see(self.rollout.states, self._taken)

@@ -32,3 +32,10 @@ class ImaginedCloning(ImaginedObjective):
         expert = experience.demonstrated
         error = masked_mean((ours - expert.chunks).square().flatten(1, 2), expert.mask.flatten(1))
         return Losses(error, {"imagined_cloning": error})
+
+
+class ActionPrior(ImaginedObjective):
+    def __call__(self, experience: Experience) -> Losses:
+        mean, deviation = experience.usual_actions.split(1, dim=1)
+        distance = ((experience.rollout.actions - mean) / deviation).square().sum(-1).mean()
+        return Losses(distance, {"action_prior": distance})

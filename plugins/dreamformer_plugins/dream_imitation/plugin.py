@@ -2,6 +2,7 @@ from pathlib import Path
 
 from dreamformer.registry import Part, hookimpl
 from dreamformer_plugins.dream_imitation.config import (
+    ActionPriorConfig,
     ActorCriticConfig,
     CosineRewardConfig,
     DreamImitationRewardConfig,
@@ -26,6 +27,7 @@ def dreamformer_parts() -> list[Part]:
         Part(
             "imagined-cloning", ImaginedCloningConfig, f"{__package__}.objectives:ImaginedCloning"
         ),
+        Part("action-prior", ActionPriorConfig, f"{__package__}.objectives:ActionPrior"),
     ]
 
 
