@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 # pip's default build of torch brings gigabytes of CUDA libraries. TORCH names another, as in
 # make test TORCH="torch --index-url https://download.pytorch.org/whl/cpu"
-TORCH ?= torch==2.13.0
+TORCH ?= torch
 BIN := $(VENV)/bin
 
 .PHONY: quickstart test lint docs install gpu gpu-tests gpu-bench gpu-graph gpu-layout
@@ -40,8 +40,9 @@ install: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet $(TORCH)
-	$(BIN)/pip install --quiet --editable ".[dev]"
-	# gym-pusht asks for the build of OpenCV that needs libGL, which servers often lack.
-	$(BIN)/pip install --quiet --force-reinstall --no-deps "opencv-python-headless<5"
+	$(BIN)/pip install --quiet numpy setuptools $(TORCH)
+	# PyBullet is compiled, which takes minutes. It gives pictures as arrays only if it finds NumPy.
+	$(BIN)/pip install --quiet --no-build-isolation pybullet
+	$(BIN)/pip install --quiet --editable ".[dev,pusht]"
+	$(BIN)/pip install --quiet --no-deps "gym-pusht>=0.1.8"
 	touch $@

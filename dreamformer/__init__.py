@@ -3,6 +3,7 @@
 The functions named here are imported when they are first used, so importing this needs no torch.
 """
 
+import os
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,10 @@ _MODULES = {
     "open_data": "data.sources",
     "train": "training.stages",
 }
+
+# The Hub's client reads this as it is imported, and fails on a wait of over 24 days.
+if len(os.environ.get("HF_HUB_ETAG_TIMEOUT", "")) > 6:
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = "999999"
 
 if not TYPE_CHECKING:
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pluggy
 from pydantic import BeforeValidator
@@ -20,7 +20,6 @@ from dreamformer_schemas.parts import PartConfig, SequenceModelConfig
 
 GROUP = "dreamformer"
 
-Offer = TypeVar("Offer")
 
 hookimpl = pluggy.HookimplMarker(GROUP)
 _hookspec = pluggy.HookspecMarker(GROUP)
@@ -105,7 +104,7 @@ class Registry:
         return [_clash(*key, packages) for key, packages in offers.items() if len(packages) > 1]
 
 
-def _offers(hook: pluggy.HookCaller, kind: type[Offer]) -> list[Offer]:
+def _offers[Offer](hook: pluggy.HookCaller, kind: type[Offer]) -> list[Offer]:
     offers = [offer for found in hook() for offer in found]
     if not all(isinstance(offer, kind) for offer in offers):
         raise TypeError(f"{hook.name} must give a list of {kind.__name__}")

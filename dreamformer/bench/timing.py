@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
-from typing import Any, TypeVar
+from typing import Any
 
 import loky
 import torch
@@ -16,7 +16,6 @@ import torch
 from dreamformer.runtime.workers import begin_worker
 from dreamformer_schemas.bench import Measurement, Speedup
 
-Result = TypeVar("Result")
 CPU = torch.device("cpu")
 
 
@@ -54,7 +53,7 @@ def measure(work: Callable[[], Any], repeats: int, device: torch.device = CPU) -
     return Measurement(seconds=median_seconds(work, repeats, device), peak_mb=peak_mb(work, device))
 
 
-def in_new_process(function: Callable[..., Result], *arguments: Any) -> Result:
+def in_new_process[Result](function: Callable[..., Result], *arguments: Any) -> Result:
     """So that no variant inherits another's heap, caches or settings."""
     pool = loky.ProcessPoolExecutor(1, initializer=begin_worker, initargs=(os.getpid(),))
     try:

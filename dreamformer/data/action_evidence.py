@@ -96,7 +96,7 @@ class Evidence:
             return np.zeros((self.raw.shape[1], len(self.entries)))
         later = self.readings[now + lag]
         later = self.readings[now + lag + 1] - later if change else later
-        return _standard(self.actions[now]).T @ _standard(_clipped(later)) / len(now)
+        return np.asarray(_standard(self.actions[now]).T @ _standard(_clipped(later)) / len(now))
 
 
 def _sample(source: DataSource, fields: Sequence[str]) -> list[Frames]:

@@ -96,7 +96,7 @@ def _by_values(evidence: Evidence, dimension: int, usual: ActionKind | None) -> 
     # An increment rests at zero or at its limit, and a target wherever it has arrived.
     resting = np.abs(now[np.abs(then - now) < 0.002 * (high - low)]) / size
     at_zero, between = (resting < NEAR).sum(), ((resting >= NEAR) & (resting < 0.99)).sum()
-    rests_at_zero = both_signs and at_zero > max(0.1 * len(now), 5 * between)
+    rests_at_zero = both_signs and at_zero > max(0.1 * len(now), 5 * int(between))
     if usual == "absolute":
         return Guess("absolute", "unclear" if rests_at_zero else "shown")
     centred = both_signs and abs(np.median(values)) < 0.2 * size

@@ -51,7 +51,7 @@ class Replayer:
         lengths = np.array([label.stop for label in labels]) - firsts
         # The next label of another task lends its actions; with only one task, just the next.
         rivals = Clips(firsts, True, tuple(labels)).rivals() or Clips(firsts, True).rivals() or [0]
-        lent = read_windows(source, firsts[rivals], lengths.max(), [ACTION], lengths[rivals])[
+        lent = read_windows(source, firsts[rivals], int(lengths.max()), [ACTION], lengths[rivals])[
             ACTION
         ]
         context = min(CONTEXT, self.recipe.wm.sequence_length - 1)

@@ -1,14 +1,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 Observation = dict[str, NDArray[Any]]  # field -> one frame's value, as in `DataSpec`
 Action = NDArray[np.float32]  # (A,)
-Carry = TypeVar("Carry")
 
 LONGEST_TEXT = 500  # characters of an instruction; a sentence encoder drops what lies far beyond
 
@@ -22,7 +21,7 @@ class Goal:
     scene: str | None = None
 
 
-class Policy(ABC, Generic[Carry]):
+class Policy[Carry](ABC):
     """Acts in a simulator. One that needs no training is built as `target(config, spec)`."""
 
     fields: tuple[str, ...]

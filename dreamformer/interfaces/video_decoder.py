@@ -1,4 +1,5 @@
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 from torch import Tensor, nn
 
@@ -9,6 +10,9 @@ from dreamformer.nn.noise import Noise
 
 class VideoDecoder(nn.Module, ABC):
     """Decodes whole clips in the tokenizer's place. Built as `target(config, latent, cameras)`."""
+
+    def follow(self, decode: Callable[[Tensor], Views]) -> None:
+        """Offers it the tokenizer's own `decode`, before any other call."""
 
     @abstractmethod
     def losses(self, views: Views, z: Tensor, noise: Noise) -> Losses:

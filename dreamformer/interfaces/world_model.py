@@ -1,6 +1,6 @@
 """A tokenizer, a sequence model and perhaps a video decoder."""
 
-from typing import Generic, Self, TypeVar
+from typing import Self
 
 import torch
 from torch import nn
@@ -11,10 +11,8 @@ from dreamformer.interfaces.video_decoder import VideoDecoder
 from dreamformer.runtime.devices import lower_precision
 from dreamformer_schemas.scaling import Scaling
 
-Model = TypeVar("Model", bound=Dynamics)
 
-
-class WorldModel(nn.Module, Generic[Model]):
+class WorldModel[Model: Dynamics](nn.Module):
     def __init__(
         self,
         tokenizer: Tokenizer,
@@ -25,6 +23,8 @@ class WorldModel(nn.Module, Generic[Model]):
         super().__init__()
         self.tokenizer, self.dynamics, self.decoder = tokenizer, dynamics, decoder
         self.scaling = scaling  # from the robot's units to what these parts take
+        if decoder:
+            decoder.follow(tokenizer.decode)
 
     def freeze(self, dtype: torch.dtype = torch.float32) -> Self:
         """Fix the weights, for use under autocast to `dtype`."""

@@ -7,7 +7,6 @@ released with; the phases of any other are taken to have had their shares.
 from collections.abc import Container, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 from safetensors import SafetensorError, safe_open
 
@@ -17,7 +16,6 @@ from dreamformer.run.metrics import read_metrics
 from dreamformer_schemas.recipe import Recipe
 from dreamformer_schemas.run import PhaseState, StageName, TrainingState
 
-Value = TypeVar("Value")
 UNREADABLE = (SafetensorError, OSError, KeyError, TypeError, ValueError)
 
 
@@ -57,7 +55,9 @@ def state_of(checkpoint: Path, recipe: Recipe, stage: StageName) -> TrainingStat
     return _counted(state, updates, read_metrics(checkpoint.parents[1] / METRICS), recipe)
 
 
-def rename_optimizers(tensors: dict[str, Value], optimizers: Container[str]) -> dict[str, Value]:
+def rename_optimizers[Value](
+    tensors: dict[str, Value], optimizers: Container[str]
+) -> dict[str, Value]:
     """A checkpoint's tensors, under the names that these optimisers have now."""
     if "adversary" in optimizers:
         return tensors

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from dreamformer.runtime.files import Model, parse_versioned, replacing
+from dreamformer.runtime.files import parse_versioned, replacing
 from dreamformer_schemas.base import UserError
 
 
@@ -22,7 +22,9 @@ def write_arrays(path: Path, arrays: dict[str, NDArray[Any]], header: BaseModel)
         scratch.write_bytes(save(contiguous, metadata={"header": header.model_dump_json()}))
 
 
-def read_arrays(path: Path, header: type[Model]) -> tuple[dict[str, NDArray[Any]], Model]:
+def read_arrays[Model: BaseModel](
+    path: Path, header: type[Model]
+) -> tuple[dict[str, NDArray[Any]], Model]:
     try:
         with safe_open(path, "numpy") as file:
             arrays = {name: file.get_tensor(name) for name in file.offset_keys()}

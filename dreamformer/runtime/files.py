@@ -6,15 +6,12 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 from uuid import uuid4
 
 from pydantic import BaseModel
 
 from dreamformer.runtime.disks import writing
 from dreamformer_schemas.base import UserError
-
-Model = TypeVar("Model", bound=BaseModel)
 
 
 @contextmanager
@@ -42,14 +39,14 @@ def write_json(path: Path, model: BaseModel) -> None:
         scratch.write_text(model.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
 
-def read_json(path: Path, model: type[Model]) -> Model:
+def read_json[Model: BaseModel](path: Path, model: type[Model]) -> Model:
     try:
         return parse_versioned(path.read_bytes(), model, path)
     except (ValueError, TypeError, RecursionError) as error:
         raise UserError(f"{path} is damaged; restore it from a copy. {error}") from error
 
 
-def parse_versioned(text: str | bytes, model: type[Model], path: Path) -> Model:
+def parse_versioned[Model: BaseModel](text: str | bytes, model: type[Model], path: Path) -> Model:
     """The default of a `version` field is the newest that is known."""
     content, field = json.loads(text), model.model_fields.get("version")
     if field and isinstance(content, dict) and content.get("version", 0) > field.default:

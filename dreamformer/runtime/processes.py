@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 import torch.distributed as dist
@@ -16,8 +16,6 @@ from torch import Tensor
 from dreamformer.runtime.devices import pick_device
 from dreamformer.runtime.workers import die_with
 from dreamformer_schemas.base import UserError
-
-Result = TypeVar("Result")
 
 TIMEOUT = timedelta(hours=6)  # the others wait while the main process collects play
 
@@ -50,7 +48,7 @@ class Processes:
         dist.all_gather(parts, tensor.contiguous())
         return torch.cat(parts)
 
-    def on_main(self, work: Callable[[], Result]) -> Result:
+    def on_main[Result](self, work: Callable[[], Result]) -> Result:
         """Do `work` once. Every process gets its result, or its error."""
         if self.count == 1:
             return work()

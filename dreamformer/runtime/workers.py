@@ -8,16 +8,13 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import BrokenExecutor, as_completed
-from typing import Any, TypeVar
+from typing import Any
 
 import loky
 
 from dreamformer.runtime.garbage import collect_less
 from dreamformer.runtime.signals import sparing_children
 from dreamformer_schemas.base import UserError
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 ATTEMPTS = 3
 # One thread each: the workers share the cores, and a result must not depend on their number.
@@ -31,7 +28,7 @@ def usable_cores() -> int:
     return int(loky.cpu_count())
 
 
-def run_jobs(
+def run_jobs[Job, Result](
     prepare: Callable[[], Callable[[Job], Result]], jobs: Iterable[Job], workers: int | None = None
 ) -> Generator[tuple[Job, Result]]:
     """Yield each job with its result as it finishes.

@@ -2,11 +2,13 @@
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from dreamformer import registry
 from dreamformer.data.latents import CODE
 from dreamformer.data.random_language import RandomLanguage
 from dreamformer.interfaces.sequence_model import States
+from dreamformer.interfaces.tokenizer import Views
 from dreamformer.nn.noise import WHOLE, Noise
 from dreamformer.nn.pixels import to_signed
 from dreamformer.testing.promises import (
@@ -65,6 +67,12 @@ def check_decoder(config: DecoderConfig, latent: LatentSpec, spec: DataSpec = SP
     check_config(config)
     config.check(latent, spec.cameras)
     model, twin = with_a_twin(lambda: registry.build(config, latent, spec.cameras))
+
+    def grey(z: Tensor) -> Views:
+        return {name: z.new_zeros(*z.shape[:2], *size, 3) for name, size in spec.cameras.items()}
+
+    model.follow(grey)
+    twin.follow(grey)
     for length in (1, 2 * config.frames):
         z = noise_latent(latent, length, 0).z
         decoded, again = model.decode(z, Noise(0)), twin.decode(z, Noise(0))

@@ -1,7 +1,7 @@
 """The assertions that the contracts share."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -9,8 +9,6 @@ from torch import Tensor, nn
 
 from dreamformer.interfaces.losses import Losses
 from dreamformer.runtime.weights import serialise
-
-Module = TypeVar("Module", bound=nn.Module)
 
 
 def require(kept: object, promise: str) -> None:
@@ -39,7 +37,7 @@ def require_learning(model: nn.Module, losses: Losses) -> None:
         require(0 < gradients.sum() < torch.inf, "the gradient must be finite, and not zero")
 
 
-def with_a_twin(build: Callable[[], Module]) -> tuple[Module, Module]:
+def with_a_twin[Module: nn.Module](build: Callable[[], Module]) -> tuple[Module, Module]:
     """A model, and another that was built anew and given its saved weights."""
     with torch.device("meta"):  # as training does, to count the parameters
         build()

@@ -6,7 +6,7 @@ import torch
 from dreamformer import registry
 from dreamformer.nn.noise import Noise
 from dreamformer_plugins.video_diffusion.schedule import alpha_sigma, ddim_step, diffuse, velocity
-from dreamformer_plugins.video_diffusion.unet import Task
+from dreamformer_plugins.video_diffusion.unet import Task, sketches
 from dreamformer_schemas.parts import LatentSpec
 
 LATENT = LatentSpec(tokens=4, width=3, vocabulary=5, grid=(2, 2))
@@ -112,3 +112,28 @@ def test_the_average_forgets_the_first_weights_and_settles_at_its_decay():
     weight.fill_(11)
     painter.after_update()
     torch.testing.assert_close(mean, torch.full_like(mean, 2))
+
+
+def refiner():
+    """Its tokenizer paints a frame in the grey of the first token."""
+    painter = decoder(refines=True, spread=1e-4, sampling_steps=2, frames=5)
+    painter.follow(lambda z: {"eye": z[:, :, 0, 0, None, None, None].expand(-1, -1, 8, 8, 3)})
+    return painter
+
+
+def test_an_untrained_refiner_gives_the_tokenizers_pictures_and_blends_neighbours():
+    greys, video = torch.linspace(-1, 1, 9), torch.rand(1, 6, 8, 8, 3)
+    decoded = refiner().decode(greys.view(1, -1, 1, 1).expand(2, -1, 4, 3), Noise(0))["eye"]
+    torch.testing.assert_close(decoded, greys.view(1, -1, 1, 1, 1).expand_as(decoded))
+    doubled = refiner().interpolate({"eye": video}, Noise(0))["eye"]
+    torch.testing.assert_close(doubled[:, 1::2], (video[:, 1:] + video[:, :-1]) / 2)
+
+
+def test_the_sketch_of_a_frame_between_two_others_knows_nothing_of_it():
+    z, clips = torch.rand(64, 5, 4, 3), torch.rand(64, 5, 8, 8, 3)
+    first, second = (refiner().draw_tasks(each, Noise(0)) for each in (z, -z))
+    between = first.given[:, 0] & first.given[:, 4]
+    others = clips.where(first.given[..., None, None, None], -clips)
+    for ours, theirs in zip(sketches(clips, first), sketches(others, second), strict=True):
+        assert between.any() and torch.equal(ours[between], theirs[between])
+        assert not torch.equal(ours[~between], theirs[~between])

@@ -3,15 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from dreamformer.data.benchmarks import benchmark_configs
 from dreamformer.evaluation.report.entries import Entry, Test
 from dreamformer.evaluation.scores import LENGTH, difference, estimate
 from dreamformer_schemas.comparison import PublishedScore, Row, ScoreTable
 from dreamformer_schemas.results import Metric, TaskCount
-
-Key = TypeVar("Key")
 
 
 def compare(entries: Sequence[Entry], names: dict[Path, str]) -> tuple[ScoreTable, ...]:
@@ -20,7 +17,7 @@ def compare(entries: Sequence[Entry], names: dict[Path, str]) -> tuple[ScoreTabl
     return tuple(_table(test, its, names) for test, its in tests.items())
 
 
-def _grouped(entries: Iterable[Entry], key: Callable[[Entry], Key]) -> dict[Key, list[Entry]]:
+def _grouped[Key](entries: Iterable[Entry], key: Callable[[Entry], Key]) -> dict[Key, list[Entry]]:
     groups = defaultdict(list)
     for entry in entries:
         groups[key(entry)].append(entry)

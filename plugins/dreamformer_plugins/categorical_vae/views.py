@@ -37,7 +37,7 @@ class ViewsTokenizer(Tokenizer):
             relu_mlp(logits or config.features, config.features, sensed) if sensed else None
         )
         self.layout = torch.channels_last if config.channels_last else torch.contiguous_format
-        self.to(memory_format=self.layout)  # type: ignore[call-overload]
+        self.to(memory_format=self.layout)
 
     def encode(self, views: Views) -> Tensor:
         features = []

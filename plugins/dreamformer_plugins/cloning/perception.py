@@ -27,7 +27,7 @@ class Perception(nn.Module):
             width = inputs * (prod(config.last_map(spec.cameras[name])) if on_hand else 2)
             layers.append(nn.Flatten() if on_hand else SpatialSoftmax())
             self.encoders.append(layers.append(normed_mlp(width, config.view_features, self.share)))
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, views: Views) -> Tensor:
         """(B, T, state_code)"""

@@ -53,5 +53,5 @@ class DeskSimulator(Simulator):
 
 def _check(name: str, values: ArrayLike, width: int) -> None:
     """PyBullet would carry a NaN through the rest of the episode in silence."""
-    if np.shape(values) != (width,) or not np.isfinite(values).all():
+    if np.shape(values) != (width,) or not np.isfinite(np.asarray(values)).all():
         raise UserError(f"The desk needs {width} finite numbers as its {name}, not {values!r}.")

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -18,11 +18,9 @@ from dreamformer_plugins.gpt.config import BackboneConfig
 from dreamformer_plugins.gpt.positions import Positions
 from dreamformer_schemas.parts import LatentSpec
 
-Function = TypeVar("Function", bound=Callable[..., Tensor])
-
 
 @cache
-def _compiled(function: Function) -> Function:
+def _compiled[Function: Callable[..., Tensor]](function: Function) -> Function:
     return torch.compile(function, dynamic=False)  # type: ignore[return-value]
 
 

@@ -35,7 +35,7 @@ class Keypoints(Tokenizer):
         self.blend = relu_mlp(3, 32, BACKDROPS) if config.scenery else None
         for view in self.views:
             for layers in (view.features, view.heat, view.decoder):
-                layers.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                layers.to(memory_format=torch.channels_last)
         self.register_buffer("mean", torch.zeros(config.latent(data).width))
         self.register_buffer("spread", torch.ones_like(self.mean))
 

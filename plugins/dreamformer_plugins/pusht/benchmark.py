@@ -21,10 +21,7 @@ class PushT(GymBenchmark):
     task = "push the T onto the target"
     score = Metric(name="score", title="Score", limits=(0, 1))
     simulator_class = PushTSimulator
-    install = (
-        "Install the `pusht` extra. If a library such as libGL is missing, OpenCV wants it: run "
-        "`pip install --force-reinstall --no-deps opencv-python-headless`."
-    )
+    install = "Install the `pusht` extra, and then run `pip install --no-deps gym-pusht`."
 
     def __init__(self, config: PushTConfig) -> None:
         super().__init__(

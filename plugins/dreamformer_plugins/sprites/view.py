@@ -36,7 +36,7 @@ class View(nn.Module):
             nn.Conv2d(3, config.channels, 4, 2, 1),
             nn.ReLU(inplace=True),
             last := nn.Conv2d(config.channels, count, 1),
-        ).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        ).to(memory_format=torch.channels_last)
         last.weight.data.mul_(0.1)
         self.rings = nn.Parameter(torch.linspace(0, 1, RINGS).square().repeat(count, 1))
         self.ground = nn.Parameter(torch.zeros(3, 1, 1))

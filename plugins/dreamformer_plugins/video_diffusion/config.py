@@ -28,6 +28,9 @@ class VideoDiffusionConfig(DecoderConfig):
     spread: Probability = 0
     """Not in the paper, unless 0: the network decodes a picture, and v is worked out as if the
     truth lay about it with this deviation. A narrow network then need not carry the noise."""
+    refines: bool = False
+    """Not in the paper: the network corrects a sketch, which is the tokenizer's picture or, for a
+    frame between two others, their mean. A short training then need not learn to paint afresh."""
     token_dropout: Probability = 0.15
     l1_weight: NonNegativeFloat = 0.1
     l2_weight: NonNegativeFloat = 1
@@ -48,6 +51,8 @@ class VideoDiffusionConfig(DecoderConfig):
             raise ValueError(f"a level with attention needs a multiple of {HEAD_WIDTH} channels")
         if self.context >= self.frames or self.frames % 2 == 0:
             raise ValueError(f"frames = {self.frames}; make it odd, and more than context")
+        if self.refines and not self.spread:
+            raise ValueError("refines needs a spread above 0")
         return self
 
     def check(self, latent: LatentSpec, cameras: dict[str, Size]) -> None:

@@ -1,5 +1,6 @@
 """The four training tasks, and sampling in overlapping clips."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
 from itertools import pairwise
@@ -31,9 +32,18 @@ class VideoDiffusion(VideoDecoder):
         self.config, self.latent = config, latent
         ((self.camera, self.size),) = cameras.items()
         self.unet = UNet(config, latent)
-        self.unet.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.unet.to(memory_format=torch.channels_last)
         self.average = deepcopy(self.unet).requires_grad_(False)
         self.register_buffer("updates", torch.zeros(()))
+
+    def follow(self, decode: Callable[[Tensor], Views]) -> None:
+        self.tokenizer_decode = decode
+
+    @torch.no_grad()
+    def painted(self, z: Tensor) -> Tensor | None:
+        if not self.config.refines:
+            return None
+        return _at(self.tokenizer_decode(z)[self.camera].float().clamp(-1, 1), self.config.size)
 
     def draw_tasks(self, z: Tensor, noise: Noise) -> Task:
         """One of the four for each clip, with equal chances."""
@@ -43,7 +53,8 @@ class VideoDiffusion(VideoDecoder):
         ends = torch.where(direction < 0.5, times, times.flip(0)) < config.context
         given = (kind == AUTOREGRESSIVE) & ends | (kind == INTERPOLATION) & (times % 2 == 0)
         kept = noise.uniform(z.shape[:3]) >= config.token_dropout
-        return Task(z, kept & (kind != INTERPOLATION)[..., None], given, kind[:, 0] != IMAGE)
+        shown = kept & (kind != INTERPOLATION)[..., None]
+        return Task(z, shown, given, kind[:, 0] != IMAGE, self.painted(z))
 
     def losses(self, views: Views, z: Tensor, noise: Noise) -> Losses:
         x, task = _at(to_signed(views[self.camera]), self.config.size), self.draw_tasks(z, noise)
@@ -75,7 +86,9 @@ class VideoDiffusion(VideoDecoder):
             start = max(0, min(done + config.context, frames) - config.frames)
             clip = slice(start, start + config.frames)
             given = (torch.arange(frames, device=z.device) >= done).expand(batch, -1)
-            task = Task(z[:, clip], shown[:, clip], given[:, clip], shown[:, 0, 0])
+            task = Task(
+                z[:, clip], shown[:, clip], given[:, clip], shown[:, 0, 0], self.painted(z[:, clip])
+            )
             x[:, clip], done = self.sample(x[:, clip], task, noise, done < frames), start
         return {self.camera: _at(x, self.size)}
 
@@ -86,7 +99,7 @@ class VideoDiffusion(VideoDecoder):
         given = (torch.arange(x.shape[1], device=x.device) % 2 == 0).expand(len(x), -1)
         for start in range(0, x.shape[1] - 1, self.config.frames - 1):
             clip = slice(start, start + self.config.frames)
-            task = Task(z[:, clip], hidden[:, clip], given[:, clip], given[:, 0])
+            task = Task(z[:, clip], hidden[:, clip], given[:, clip], given[:, 0], x[:, clip])
             x[:, clip] = self.sample(x[:, clip], task, noise)
         doubled = _at(x, self.size)
         doubled[:, ::2] = views[self.camera]  # resizing there and back would blur them

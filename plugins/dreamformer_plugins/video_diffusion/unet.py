@@ -15,6 +15,7 @@ from dreamformer_plugins.video_diffusion.schedule import velocity
 from dreamformer_schemas.parts import LatentSpec
 
 FREQUENCIES = 8
+SKETCHES = 3  # of a frame and of its two neighbours
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,21 @@ class Task:
     shown: Tensor  # (B, T, N): the tokens that it may see
     given: Tensor  # (B, T): the frames that are clean
     temporal: Tensor  # (B,): false where the frames are unrelated images
+    painted: Tensor | None = None  # (B, T, height, width, 3): the tokenizer's pictures of z
+
+
+def sketches(clips: Tensor, task: Task) -> list[Tensor]:
+    """Of each frame; and how those before and after it differ, so that motion can be seen."""
+    assert task.painted is not None
+    times = torch.arange(clips.shape[1], device=clips.device)
+    earlier, later = (times - 1).clamp(min=0), (times + 1).clamp(max=len(times) - 1)
+    between = task.given[:, earlier] & task.given[:, later] & ~task.shown.any(-1)
+    own = ((clips[:, earlier] + clips[:, later]) / 2).where(
+        between[..., None, None, None], task.painted
+    )
+    own = clips.where(task.given[..., None, None, None], own)
+    related = task.temporal.view(-1, 1, 1, 1, 1)
+    return [own, related * (own[:, earlier] - own), related * (own[:, later] - own)]
 
 
 class Attention(nn.Module):
@@ -72,13 +88,13 @@ class UNet(nn.Module):
         super().__init__()
         assert latent.grid
         self.patch, self.grid, channels = config.patch, latent.grid, config.channels
-        self.spread = config.spread
+        self.spread, self.refines = config.spread, config.refines
         top, deepest, pixels = channels[0], channels[-1], 3 * config.patch**2
         self.level = nn.Sequential(nn.Linear(2 * FREQUENCIES, top), nn.SiLU())
         self.token = nn.Linear(latent.width, deepest)
         self.no_token, self.token_places = learned(deepest), learned(latent.tokens, deepest)
         self.context = nn.Sequential(nn.SiLU(), nn.Conv2d(deepest, deepest, 3, padding=1))
-        self.stem = nn.Linear(pixels, top)
+        self.stem = nn.Linear(pixels * (1 + SKETCHES * config.refines), top)
         self.places = learned(*(side // config.patch for side in config.size), top)
         self.down = nn.ModuleList(nn.Conv2d(a, b, 2, 2) for a, b in pairwise(channels))
         self.up = nn.ModuleList(nn.ConvTranspose2d(b, a, 2, 2) for a, b in pairwise(channels))
@@ -88,14 +104,21 @@ class UNet(nn.Module):
             for _ in range(2)
         )
         self.head = nn.Linear(top, pixels)
+        if config.refines:
+            nn.init.zeros_(self.head.weight)
+            nn.init.zeros_(self.head.bias)
 
     def forward(self, clips: Tensor, t: Tensor, task: Task) -> Tensor:
         """Noisy clips (B, T, height, width, 3) at times t (B,) -> v, in fp32."""
         angles = (t[:, None] * ~task.given).flatten()[:, None]  # a given frame's time is 0
         angles = angles * torch.pi / 2 * torch.arange(1, FREQUENCIES + 1, device=t.device)
         level = self.level(torch.cat([angles.cos(), angles.sin()], dim=-1))
+        sketched = sketches(clips, task) if self.refines else []
         patches = rearrange(
-            clips, "b t (h p) (w q) c -> (b t) h w (p q c)", p=self.patch, q=self.patch
+            torch.cat([clips, *sketched], dim=-1),
+            "b t (h p) (w q) c -> (b t) h w (p q c)",
+            p=self.patch,
+            q=self.patch,
         )
         maps = self.stem(patches)
         maps, skips = (maps + self.places.to(maps.dtype)).permute(0, 3, 1, 2), []
@@ -110,6 +133,8 @@ class UNet(nn.Module):
         out = rearrange(patches, "n h w (p q c) -> n (h p) (w q) c", p=self.patch, c=3).view_as(
             clips
         )
+        if sketched:
+            out = out + sketched[0]
         return velocity(clips, out, self.spread, t.view(-1, 1, 1, 1, 1)) if self.spread else out
 
     def _tokens(self, task: Task) -> Tensor:

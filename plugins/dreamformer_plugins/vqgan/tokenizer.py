@@ -26,7 +26,7 @@ class VQGAN(Tokenizer):
         self.codebook = Codebook(config.codes, config.code_width)
         self.student = nn.Linear(config.code_width, config.teacher_width)
         self.discriminator = Discriminator(config.discriminator)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     @cached_property
     def teacher(self) -> Teacher:

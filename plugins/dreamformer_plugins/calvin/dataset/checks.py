@@ -164,4 +164,4 @@ def _subjects(task: str, scene: str | None) -> Iterator[tuple[str, list[int], li
 
 
 def _wrapped(angles: Values) -> Values:
-    return (angles + np.pi) % (2 * np.pi) - np.pi
+    return np.asarray((angles + np.pi) % (2 * np.pi) - np.pi)
