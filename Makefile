@@ -3,9 +3,12 @@ VENV ?= .venv
 # pip's default build of torch brings gigabytes of CUDA libraries. TORCH names another, as in
 # make test TORCH="torch --index-url https://download.pytorch.org/whl/cpu"
 TORCH ?= torch
+# PyBullet is compiled with these. Its pictures take twice as long under the usual -O2.
+PYBULLET_FLAGS ?= -O3
 BIN := $(VENV)/bin
+PIP := $(BIN)/pip install --quiet
 
-.PHONY: quickstart test lint docs install gpu gpu-tests gpu-bench gpu-graph gpu-layout
+.PHONY: quickstart test lint docs install pybullet torch gpu gpu-tests gpu-bench gpu-graph gpu-layout
 
 quickstart: install
 	$(BIN)/dreamformer quickstart
@@ -40,9 +43,14 @@ install: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet numpy setuptools $(TORCH)
-	# PyBullet is compiled, which takes minutes. It gives pictures as arrays only if it finds NumPy.
-	$(BIN)/pip install --quiet --no-build-isolation pybullet
-	$(BIN)/pip install --quiet --editable ".[dev,pusht]"
-	$(BIN)/pip install --quiet --no-deps "gym-pusht>=0.1.8"
+	$(PIP) numpy setuptools
+	$(MAKE) --jobs 2 pybullet torch
+	$(PIP) --editable ".[dev,pusht]"
+	$(PIP) --no-deps "gym-pusht>=0.1.8"
 	touch $@
+
+# It gives pictures as arrays only if it finds NumPy as it is compiled.
+pybullet:
+	CXXFLAGS="$(PYBULLET_FLAGS) -DNDEBUG" $(PIP) --no-build-isolation pybullet
+torch:
+	$(PIP) $(TORCH)
