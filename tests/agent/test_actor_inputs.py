@@ -85,7 +85,7 @@ def test_the_actor_sees_the_same_past_when_it_clones_imagines_and_acts(imagine, 
 
 
 def test_padding_earns_no_reward_if_it_is_masked(imagine):
-    plain, masked = imagine(), imagine("agent.mask_padding=true")
+    plain, masked = imagine("agent.mask_padding=false"), imagine("agent.mask_padding=true")
     real = torch.arange(7) < masked.batch["length"][:, None] - 1
     assert not real.all() and plain.returns.rewards.all()
     assert masked.returns.rewards.ne(0).equal(real)

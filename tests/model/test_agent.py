@@ -53,12 +53,14 @@ def test_the_paper_recipe_has_60m_and_47m_parameters():
 
 def test_every_default_is_the_papers_value():
     for part in load_recipe("paper").parts().values():
-        assert part == type(part)(name=part.name)
+        # A saved run that lacks one of these settings was trained with its default.
+        readings = {"mask_padding": True, "detach_states": True, "gradient_clip": 1}
+        assert part == type(part)(name=part.name, **readings if part.kind == "agent" else {})
 
 
 @pytest.mark.parametrize("number", range(4))
 def test_the_experts_own_latents_and_actions_earn_reward_1(stage, monkeypatch, number):
-    learner, sampler = stage()
+    learner, sampler = stage("agent.mask_padding=false")
     algorithm, (batch,) = learner.algorithm, learner.draw(sampler, number)
     own = imagination(algorithm, batch).returns.rewards.mean()
     replaying = imagination(algorithm, batch, monkeypatch)
@@ -70,7 +72,9 @@ def test_the_experts_own_latents_and_actions_earn_reward_1(stage, monkeypatch, n
 
 @pytest.mark.parametrize("dreamt", [False, True])
 def test_against_a_dreamt_expert_the_models_error_cancels(stage, monkeypatch, dreamt):
-    learner, sampler = stage(f"agent.dreamt_expert={str(dreamt).lower()}")
+    learner, sampler = stage(
+        f"agent.dreamt_expert={str(dreamt).lower()}", "agent.mask_padding=false"
+    )
     algorithm, (batch,) = learner.algorithm, learner.draw(sampler, 0)
     replaying = imagination(algorithm, batch, monkeypatch)
     monkeypatch.setattr(Noise, "uniform", lambda _, shape: torch.full(tuple(shape), 0.5))

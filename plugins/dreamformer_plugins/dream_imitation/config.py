@@ -124,10 +124,10 @@ class ActorCriticConfig(ActorConfig):
     imagined_execute: PositiveInt | None = None
     """How many actions of each chunk are carried out in those rollouts; by default, all."""
     detach_states: bool = False
-    """Not in the paper: in a rollout, no gradient passes from an action to the state before it."""
+    """In a rollout, no gradient passes from an action to the state before it."""
     mask_padding: bool = False
-    """Not in the paper: a window's padding earns no reward. Otherwise the actor is rewarded for
-    standing still from a moment that only its plan can tell."""
+    """A window's padding earns no reward. Otherwise the actor is rewarded for standing still from
+    a moment that only its plan can tell."""
     discount: Probability = 0.995
     td_lambda: Probability = 0.95
     return_weight: NonNegativeFloat = 1
