@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from dreamformer.interfaces.language_encoder import LanguageEncoder
 from dreamformer.runtime.pretrained import locate
+from dreamformer_plugins.language.batches import in_batches
 from dreamformer_plugins.language.checks import check_encoder, check_sentences
 from dreamformer_plugins.language.config import SentenceTransformerConfig
 from dreamformer_plugins.language.fingerprint import fingerprint
@@ -73,5 +74,6 @@ class SentenceEncoder(LanguageEncoder):
             check_sentences(sentences, tokenizer, self.model.max_seq_length, self.name)
         with torch.autocast("cpu", enabled=False):
             if self.words:
-                return first_and_last(self.model.eval().transformers_model, tokenizer, sentences)
+                model = self.model.eval().transformers_model
+                return in_batches(sentences, partial(first_and_last, model, tokenizer))
             return torch.from_numpy(self.model.encode(list(sentences), show_progress_bar=False))

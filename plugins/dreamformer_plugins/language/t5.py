@@ -1,6 +1,7 @@
 """T5's encoder, which gives a vector for each piece of a sentence."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -8,13 +9,13 @@ from torch.nn.functional import adaptive_avg_pool1d, pad
 
 from dreamformer.interfaces.language_encoder import LanguageEncoder
 from dreamformer.runtime.pretrained import load_transformer, locate
+from dreamformer_plugins.language.batches import in_batches
 from dreamformer_plugins.language.checks import check_encoder, check_sentences
 from dreamformer_plugins.language.config import T5Config
 from dreamformer_plugins.language.fingerprint import fingerprint
 from dreamformer_plugins.language.kept import kept, stamp
 
 LONGEST = 512  # pieces, as T5 was trained
-BATCH = 64
 
 
 class T5Encoder(LanguageEncoder):
@@ -29,23 +30,19 @@ class T5Encoder(LanguageEncoder):
 
     def tokens(self, sentences: Sequence[str], count: int) -> Tensor:
         key = ["tokens", self._identity, str(count), *sentences]
-        return kept(key, lambda: self._tokens(sentences, count))
-
-    def _tokens(self, sentences: Sequence[str], count: int) -> Tensor:
-        batches = (sentences[first : first + BATCH] for first in range(0, len(sentences), BATCH))
-        return torch.stack([_fit(each, count) for batch in batches for each in self._encode(batch)])
+        return kept(key, lambda: in_batches(sentences, partial(self._tokens, count)))
 
     def fingerprint(self) -> str:
         return fingerprint(self.model, self.tokenizer.get_vocab())
 
     @torch.no_grad()
-    def _encode(self, sentences: Sequence[str]) -> list[Tensor]:
+    def _tokens(self, count: int, sentences: list[str]) -> Tensor:
         check_sentences(sentences, self.tokenizer, LONGEST, "T5")
-        pieces = self.tokenizer(list(sentences), padding=True, return_tensors="pt", verbose=False)
+        pieces = self.tokenizer(sentences, padding=True, return_tensors="pt", verbose=False)
         lengths = pieces.attention_mask.sum(1)
         with torch.autocast("cpu", enabled=False):
             vectors = self.model(pieces.input_ids, pieces.attention_mask).last_hidden_state
-        return [row[:length] for row, length in zip(vectors, lengths, strict=True)]
+        return torch.stack([_fit(row[:n], count) for row, n in zip(vectors, lengths, strict=True)])
 
 
 def _fit(vectors: Tensor, count: int) -> Tensor:

@@ -4,25 +4,18 @@ A model that is trained on paraphrases brings "on" close to "off", and "left" to
 vectors that enter its first layer still tell them apart.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import layer_norm
 
-BATCH = 64
-
 
 @torch.no_grad()
-def first_and_last(model: Any, tokenizer: Any, sentences: Sequence[str]) -> Tensor:
+def first_and_last(model: Any, tokenizer: Any, sentences: list[str]) -> Tensor:
     """(sentences, 2 * width): the means of a transformer's input and output, each standardised."""
-    order = torch.tensor([len(sentence) for sentence in sentences]).argsort(stable=True)
-    batches = []
-    for rows in order.split(BATCH):  # alike in length, so that little is padding
-        pieces = tokenizer([sentences[row] for row in rows], padding=True, return_tensors="pt")
-        states = model(**pieces, output_hidden_states=True).hidden_states
-        shares = pieces.attention_mask / pieces.attention_mask.sum(1, keepdim=True)
-        means = torch.einsum("bt,lbtw->blw", shares, torch.stack([states[0], states[-1]]).float())
-        batches.append(layer_norm(means, means.shape[-1:]).flatten(1))
-    return torch.cat(batches)[order.argsort()]
+    pieces = tokenizer(sentences, padding=True, return_tensors="pt")
+    states = model(**pieces, output_hidden_states=True).hidden_states
+    shares = pieces.attention_mask / pieces.attention_mask.sum(1, keepdim=True)
+    means = torch.einsum("bt,lbtw->blw", shares, torch.stack([states[0], states[-1]]).float())
+    return layer_norm(means, means.shape[-1:]).flatten(1)
