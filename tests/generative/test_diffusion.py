@@ -5,8 +5,14 @@ import torch
 
 from dreamformer import registry
 from dreamformer.nn.noise import Noise
-from dreamformer_plugins.video_diffusion.schedule import alpha_sigma, ddim_step, diffuse, velocity
-from dreamformer_plugins.video_diffusion.unet import Task, sketches
+from dreamformer_plugins.video_diffusion.schedule import (
+    alpha_sigma,
+    ddim_step,
+    diffuse,
+    evidence,
+    velocity,
+)
+from dreamformer_plugins.video_diffusion.unet import LEAN, Task, sketches
 from dreamformer_schemas.parts import LatentSpec
 
 LATENT = LatentSpec(tokens=4, width=3, vocabulary=5, grid=(2, 2))
@@ -137,3 +143,17 @@ def test_the_sketch_of_a_frame_between_two_others_knows_nothing_of_it():
     for ours, theirs in zip(sketches(clips, first), sketches(others, second), strict=True):
         assert between.any() and torch.equal(ours[between], theirs[between])
         assert not torch.equal(ours[~between], theirs[~between])
+
+
+def test_evidence_is_the_posterior_shift_in_deviations_and_pure_noise_gives_none():
+    x_t, mean, half = torch.tensor(2**-0.5 * 3), torch.tensor(1.0), torch.tensor(0.5)
+    # x + noise = 3, with x ~ N(1, 4) and noise ~ N(0, 1): x is expected at 1 + 2 * 4 / 5.
+    assert float(evidence(x_t, mean, 2, half)) == pytest.approx(1.6 / 2)
+    assert float(evidence(x_t, mean, 2, torch.tensor(1.0))) == pytest.approx(0, abs=1e-6)
+
+
+def test_a_refiner_can_take_a_frame_wholly_from_one_neighbour():
+    painter, video = refiner(), torch.rand(1, 3, 8, 8, 3)
+    painter.average.head.bias.view(-1, 5)[:, 3] = 1 / LEAN
+    doubled = painter.interpolate({"eye": video}, Noise(0))["eye"]
+    torch.testing.assert_close(doubled[:, 1::2], video[:, :-1])

@@ -14,7 +14,7 @@ from dreamformer.interfaces.video_decoder import VideoDecoder
 from dreamformer.nn.noise import Noise
 from dreamformer.nn.pixels import resized, to_signed
 from dreamformer_plugins.video_diffusion.config import VideoDiffusionConfig
-from dreamformer_plugins.video_diffusion.schedule import ddim_step, diffuse
+from dreamformer_plugins.video_diffusion.schedule import alpha_sigma, ddim_step, diffuse
 from dreamformer_plugins.video_diffusion.unet import Task, UNet
 from dreamformer_schemas.data import Size
 from dreamformer_schemas.parts import LatentSpec
@@ -61,6 +61,8 @@ class VideoDiffusion(VideoDecoder):
         t = noise.uniform((len(x),))
         x_t, v = diffuse(x, noise.normal(x.shape), t.view(-1, 1, 1, 1, 1))
         error = self.unet(x.where(task.given[..., None, None, None], x_t), t, task) - v
+        if self.config.refines:  # the picture's error, since v's is mostly of the faintest noise
+            error = error * alpha_sigma(t)[1].view(-1, 1, 1, 1, 1)
         shares = ~task.given / (~task.given).sum(1, keepdim=True) / len(x)
         l1, l2 = ((each.mean((2, 3, 4)) * shares).sum() for each in (error.abs(), error.square()))
         total = self.config.l1_weight * l1 + self.config.l2_weight * l2

@@ -20,6 +20,12 @@ def velocity(x_t: Tensor, mean: Tensor, spread: float, t: Tensor) -> Tensor:
     return sigma * (alpha * (1 - spread**2) * x_t - mean) / ((alpha * spread) ** 2 + sigma**2)
 
 
+def evidence(x_t: Tensor, mean: Tensor, spread: float, t: Tensor) -> Tensor:
+    """The expected (x - mean) / spread under the same belief. Pure noise gives 0."""
+    alpha, sigma = alpha_sigma(t)
+    return alpha * spread * (x_t - alpha * mean) / ((alpha * spread) ** 2 + sigma**2)
+
+
 def ddim_step(x_t: Tensor, v: Tensor, t: Tensor, s: Tensor) -> Tensor:
     """x_s, for s below t. The clean pictures that v implies are kept in [-1, 1]."""
     alpha, sigma = alpha_sigma(t)

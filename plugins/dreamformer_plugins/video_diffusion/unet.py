@@ -11,10 +11,11 @@ from torch.nn.functional import interpolate, silu
 from dreamformer.nn.tokens import learned
 from dreamformer.nn.transformer import attention
 from dreamformer_plugins.video_diffusion.config import HEAD_WIDTH, VideoDiffusionConfig
-from dreamformer_plugins.video_diffusion.schedule import velocity
+from dreamformer_plugins.video_diffusion.schedule import evidence, velocity
 from dreamformer_schemas.parts import LatentSpec
 
 FREQUENCIES = 8
+LEAN = 4  # so that small weights can choose one neighbour outright
 SKETCHES = 3  # of a frame and of its two neighbours
 
 
@@ -103,7 +104,7 @@ class UNet(nn.Module):
             nn.ModuleList(Level(c, top, config.frames, i >= plain) for i, c in enumerate(channels))
             for _ in range(2)
         )
-        self.head = nn.Linear(top, pixels)
+        self.head = nn.Linear(top, pixels + 2 * config.patch**2 * config.refines)
         if config.refines:
             nn.init.zeros_(self.head.weight)
             nn.init.zeros_(self.head.bias)
@@ -113,9 +114,12 @@ class UNet(nn.Module):
         angles = (t[:, None] * ~task.given).flatten()[:, None]  # a given frame's time is 0
         angles = angles * torch.pi / 2 * torch.arange(1, FREQUENCIES + 1, device=t.device)
         level = self.level(torch.cat([angles.cos(), angles.sin()], dim=-1))
-        sketched = sketches(clips, task) if self.refines else []
+        t, seen, sketched = t.view(-1, 1, 1, 1, 1), clips, []
+        if self.refines:  # the noise itself would drown the small faults of a sketch
+            sketched = sketches(clips, task)
+            seen = evidence(clips, sketched[0], self.spread, t) * ~task.given[..., None, None, None]
         patches = rearrange(
-            torch.cat([clips, *sketched], dim=-1),
+            torch.cat([seen, *sketched], dim=-1),
             "b t (h p) (w q) c -> (b t) h w (p q c)",
             p=self.patch,
             q=self.patch,
@@ -130,12 +134,17 @@ class UNet(nn.Module):
         for i in reversed(range(len(skips))):
             maps = self.rising[i](self.up[i](maps) + skips[i], level, task.temporal)
         patches = self.head(maps.permute(0, 2, 3, 1)).float()
-        out = rearrange(patches, "n h w (p q c) -> n (h p) (w q) c", p=self.patch, c=3).view_as(
-            clips
+        out = rearrange(
+            patches,
+            "(b t) h w (p q c) -> b t (h p) (w q) c",
+            b=len(clips),
+            p=self.patch,
+            q=self.patch,
         )
-        if sketched:
-            out = out + sketched[0]
-        return velocity(clips, out, self.spread, t.view(-1, 1, 1, 1, 1)) if self.spread else out
+        if sketched:  # each pixel may lean to either neighbour, which a narrow layer cannot carry
+            (own, earlier, later), (change, back, forth) = sketched, out.split([3, 1, 1], dim=-1)
+            out = own + change + LEAN * (back * earlier + forth * later)
+        return velocity(clips, out, self.spread, t) if self.spread else out
 
     def _tokens(self, task: Task) -> Tensor:
         """The paper does not say how they enter. Here they are added at the deepest level."""
