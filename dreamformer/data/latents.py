@@ -37,6 +37,8 @@ class Latents(DataSource):
     def __init__(self, source: DataSource, tokenizer: TokenizerConfig) -> None:
         self.source, self.index = source, source.index
         self.fields, latent = tokenizer.fields(self.index.spec), tokenizer.latent(self.index.spec)
+        if isinstance(source, Latents):  # of the tokenizer's frozen part
+            self.fields = (CODE,)
         kind, width = (np.int32, 1) if latent.vocabulary else (np.float16, latent.width)
         code = (CODE, kind, (latent.tokens, width))
         self.dtype = np.dtype([code, (ACTION, np.float32, (self.index.spec.action_size,))])

@@ -50,6 +50,13 @@ class Tokenizer(nn.Module, ABC):
         """Its losses when it learns alone."""
         return self.losses(views, self.sample(self.encode(views), noise))
 
+    def frozen_part(self) -> "Tokenizer | None":
+        """If its config has a `frozen_part`: the first layers, which never learn.
+
+        Training caches their code. `encode` may then find it among its views, under `CODE`.
+        """
+        return None
+
     def adversary(self) -> nn.Module | None:
         """A submodule that learns against the rest, with an optimiser of its own."""
         return None

@@ -17,6 +17,7 @@ METRICS = "metrics.jsonl"
 REFERENCE = "reference.safetensors"
 CHECKPOINTS = "checkpoints"
 LATENTS = "latents"
+FROZEN = f"frozen/{LATENTS}"  # the code of a tokenizer's frozen part
 # In the agent's:
 WORLD_MODEL = "world_model.safetensors"
 # In an export, which has the agent's weights beside these, and no `run.json`:

@@ -13,6 +13,7 @@ from dreamformer.interfaces.algorithm import Algorithm, Sampler
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.interfaces.tokenizer import Tokenizer, Views
 from dreamformer.interfaces.world_model import WorldModel
+from dreamformer.run.layout import FROZEN, LATENTS
 from dreamformer.runtime.devices import autocast
 from dreamformer.runtime.weights import tensor_digest
 from dreamformer.training.learner import Learner
@@ -30,16 +31,30 @@ def check_windows(algorithm: Algorithm, source: DataSource) -> None:
         phase.sampler(source, "training")
 
 
-def train_phases(loop: Loop, source: DataSource, recipe: Recipe, latents: Path) -> None:
-    model = loop.learner.algorithm.model
+def train_phases(loop: Loop, source: DataSource, recipe: Recipe, folder: Path) -> None:
+    learner = loop.learner
+    # An agent's data has its world model's codes already.
+    model, encoded = learner.algorithm.model, CODE in source.layout()
     if isinstance(model, WorldModel) and not loop.state.step:
-        model.tokenizer.initialise(_some_frames(source, recipe.tokenizer, loop.learner.device))
+        model.tokenizer.initialise(_some_frames(source, recipe.tokenizer, learner.device))
+    if loop.phase and (frozen := frozen_part(learner, recipe)):
+        source = _encode(learner, *frozen, source, folder / FROZEN)
     while name := loop.phase:
         phase, data = loop.schedule.phases[name], source
-        # An agent's data has its world model's codes already.
-        if phase.tokenizer is not None and CODE not in source.layout():
-            data = _encode(loop.learner, phase.tokenizer, recipe.tokenizer, source, latents)
+        if phase.tokenizer is not None and not encoded:
+            calibrate(learner, phase.tokenizer, recipe.tokenizer, source)
+            data = _encode(learner, phase.tokenizer, recipe.tokenizer, source, folder / LATENTS)
         loop.train(name, *_samplers(phase.sampler, data))
+
+
+def frozen_part(learner: Learner, recipe: Recipe) -> tuple[Tokenizer, TokenizerConfig] | None:
+    """Of a tokenizer that this stage trains."""
+    model = learner.algorithm.model
+    if not (isinstance(model, WorldModel) and (part := model.tokenizer.frozen_part())):
+        return None
+    config = recipe.tokenizer.frozen_part()
+    assert config
+    return part, config
 
 
 def _samplers(
@@ -70,7 +85,6 @@ def _some_frames(data: DataSource, config: TokenizerConfig, device: torch.device
 def _encode(
     learner: Learner, tokenizer: Tokenizer, config: TokenizerConfig, data: DataSource, folder: Path
 ) -> Latents:
-    calibrate(learner, tokenizer, config, data)
     with autocast(learner.device, learner.dtype):
         weights = learner.processes.on_main(lambda: tensor_digest(tokenizer.state_dict()))
         cache = latents_of(data, config, weights, folder)

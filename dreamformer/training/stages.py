@@ -10,7 +10,7 @@ from pathlib import Path
 from dreamformer.data.selection import DataChoice, training_episodes
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.recipes import logger_configs
-from dreamformer.run import LATENTS, NOUNS, Run
+from dreamformer.run import NOUNS, Run
 from dreamformer.run.metrics import read_metrics
 from dreamformer.run.reference import keep_reference
 from dreamformer.run.saving import save, stage_lock
@@ -78,7 +78,7 @@ def train(
                 if loop.phase:
                     with sharing_cores(processes.device):
                         prepared.encode()
-                        train_phases(loop, prepared.data, run.recipe, path / stage / LATENTS)
+                        train_phases(loop, prepared.data, run.recipe, path / stage)
     return _summary(run, loop, manifest)
 
 

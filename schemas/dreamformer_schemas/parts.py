@@ -110,6 +110,10 @@ class TokenizerConfig(PartConfig):
         """The cameras among those fields."""
         return {name: data.cameras[name] for name in self.fields(data) if name in data.cameras}
 
+    def frozen_part(self) -> "TokenizerConfig | None":
+        """Of first layers that never learn, and that cost more to run than to cache."""
+        return None
+
     @abstractmethod
     def latent(self, data: DataSpec) -> LatentSpec: ...
 

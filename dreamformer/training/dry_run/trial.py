@@ -15,6 +15,7 @@ from dreamformer.interfaces.algorithm import MAIN, AgentAlgorithm, AgentSetup
 from dreamformer.interfaces.data_source import DataSource
 from dreamformer.interfaces.tokenizer import Tokenizer
 from dreamformer.run import LATENTS, Run, steps_in
+from dreamformer.run.layout import FROZEN
 from dreamformer.runtime.devices import PRECISIONS, autocast, device_name
 from dreamformer.training.checkpoints import Checkpoints
 from dreamformer.training.dry_run.forecast import saves, updates_left
@@ -26,13 +27,16 @@ from dreamformer.training.dry_run.timing import (
 )
 from dreamformer.training.learner import Learner
 from dreamformer.training.memory import peak_memory
-from dreamformer.training.phases import calibrate
+from dreamformer.training.phases import calibrate, frozen_part
 from dreamformer.training.preview_files import previews_of
 from dreamformer.training.previews import Previews, may_replay, preview_bytes
 from dreamformer.training.schedule import Schedule
 from dreamformer_schemas.base import UserError
+from dreamformer_schemas.parts import TokenizerConfig
 from dreamformer_schemas.run import StageManifest, StageName, TrainingState
 from dreamformer_schemas.watching import DryRun
+
+ENCODING, CACHE = "encoding frames", "latent cache, twice while it is made"
 
 log = logging.getLogger(__name__)
 
@@ -61,9 +65,12 @@ class Trial:
             data = self._encoded(data.source, setup.world_model.tokenizer)
             if not self.run.has_work("agent"):
                 self.disk["agent's world model"] = size_of([self.run.agent_world_model])
+        encoded = isinstance(data, Latents)
+        if frozen := frozen_part(self.learner, self.run.recipe):
+            data = self._stand_in(data, *frozen, FROZEN)
         for name in schedule.names[schedule.names.index(first) :]:
             phase, source = schedule.phases[name], data
-            if phase.tokenizer is not None and not isinstance(data, Latents):
+            if phase.tokenizer is not None and not encoded:
                 source = self._encoded(data, phase.tokenizer)
             start = schedule.share_done(self.state, name) if name == first else 0
             if self.learner.processes.is_main:
@@ -100,25 +107,31 @@ class Trial:
         )
 
     def _encoded(self, data: DataSource, tokenizer: Tokenizer) -> DataSource:
-        """In place of the latent cache, which may take hours to fill."""
-        learner, config = self.learner, self.run.recipe.tokenizer
-        if self.codes:
-            return self.codes
-        if self.stage == "wm":
-            calibrate(learner, tokenizer, config, data)
-        if not config.cache:
-            self.codes = Latents(data, config)
-            with autocast(learner.device, learner.dtype):
-                self.codes.fill(tokenizer, learner.processes)
-            return self.codes
-        self.codes = RepeatedCodes(data, config, tokenizer, learner)
-        frames, size = self.sample.frames, self.sample.frames * self.codes.dtype.itemsize
-        self.held += size  # it is mapped, and so it counts
-        if not any((self.run.path / self.stage / LATENTS).glob("*.npy")):
-            shared = frames / learner.processes.count
-            self.seconds["encoding frames"] = shared * self.codes.seconds_per_frame
-            self.disk["latent cache, twice while it is made"] = 2 * size
+        config = self.run.recipe.tokenizer
+        if not self.codes:
+            if self.stage == "wm":
+                calibrate(self.learner, tokenizer, config, data)
+            self.codes = self._stand_in(data, tokenizer, config, LATENTS)
         return self.codes
+
+    def _stand_in(
+        self, data: DataSource, tokenizer: Tokenizer, config: TokenizerConfig, folder: str
+    ) -> Latents:
+        """In place of a latent cache, which may take hours to fill."""
+        learner = self.learner
+        if not config.cache:
+            afresh = Latents(data, config)
+            with autocast(learner.device, learner.dtype):
+                afresh.fill(tokenizer, learner.processes)
+            return afresh
+        codes = RepeatedCodes(data, config, tokenizer, learner)
+        frames, size = self.sample.frames, self.sample.frames * codes.dtype.itemsize
+        self.held += size  # it is mapped, and so it counts
+        if not any((self.run.path / self.stage / folder).glob("*.npy")):
+            seconds = frames / learner.processes.count * codes.seconds_per_frame
+            self.seconds[ENCODING] = self.seconds.get(ENCODING, 0) + seconds
+            self.disk[CACHE] = self.disk.get(CACHE, 0) + 2 * size
+        return codes
 
     def _save(self, count: int, snapshots: int) -> None:
         learner, elsewhere = self.learner, replace(self.run, path=self.run.path.with_name("saved"))

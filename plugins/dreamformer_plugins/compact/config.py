@@ -16,6 +16,11 @@ class FSQSpec(LatentSpec):
     """How many values each of a token's channels can take."""
 
 
+class RawFeaturesConfig(FeaturesConfig):
+    def latent(self, data: DataSpec) -> LatentSpec:
+        return LatentSpec(tokens=self.all_patches(data), width=self.model_width)
+
+
 class ResamplerConfig(FeaturesConfig):
     """CompACT's tokenizer: learned queries read frozen DINO features, and FSQ rounds them."""
 
@@ -32,6 +37,11 @@ class ResamplerConfig(FeaturesConfig):
         if self.width % self.heads:
             raise ValueError(f"make width a multiple of heads = {self.heads}")
         return self
+
+    def frozen_part(self) -> RawFeaturesConfig:
+        return RawFeaturesConfig(
+            **{name: getattr(self, name) for name in FeaturesConfig.model_fields}
+        )
 
     def latent(self, data: DataSpec) -> FSQSpec:
         self.fields(data)

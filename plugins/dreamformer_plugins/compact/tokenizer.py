@@ -1,6 +1,7 @@
 import torch
 from torch import Tensor, nn
 
+from dreamformer.data.latents import CODE
 from dreamformer.interfaces.losses import Losses
 from dreamformer.interfaces.tokenizer import Latent, Tokenizer, Views
 from dreamformer.nn.mlp import relu_mlp
@@ -11,6 +12,19 @@ from dreamformer_plugins.compact.queries import QueryTransformer
 from dreamformer_plugins.dino.decoder import PatchDecoder
 from dreamformer_plugins.dino.features import Features
 from dreamformer_schemas.data import DataSpec
+
+
+class RawFeatures(Tokenizer):
+    def __init__(self, features: Features) -> None:
+        super().__init__()
+        self.features = features
+
+    def encode(self, views: Views) -> Tensor:
+        features: Tensor = self.features(views)
+        return features
+
+    def sample(self, code: Tensor, noise: Noise) -> Latent:
+        return Latent(code, code.float())
 
 
 class Resampler(Tokenizer):
@@ -28,8 +42,11 @@ class Resampler(Tokenizer):
         self.spread = relu_mlp(config.tokens * values, width, patches * self.channels)
         self.decoder = PatchDecoder(config, cameras, self.channels, self.channels)
 
+    def frozen_part(self) -> Tokenizer:
+        return RawFeatures(self.features)
+
     def encode(self, views: Views) -> Tensor:
-        features = self.features(views)
+        features = views[CODE].float() if CODE in views else self.features(views)
         # A place scales its patch too. Otherwise attention, which starts as a plain mean, would
         # show what is in a picture and not where.
         context = self.patch(features.flatten(0, 1)) * self.places[0] + self.places[1]

@@ -80,10 +80,12 @@ class WorldModelLearning(TokenizerFirst):
         return self.model.dynamics.losses(latent, batch[ACTION][:, :-1], step.number)
 
     def sampler(self, data: DataSource, subset: Subset) -> Sampler:
-        config = self.config
+        config, fields = self.config, self.fields
+        if CODE in data.layout() and not (config.shift or config.recolour):
+            fields = (*fields, CODE)  # of the tokenizer's frozen part, for unaltered pictures
         if config.tokenizer_first:
-            return windows(data, subset, config.tokenizer_batch_size, 2, self.fields)
-        return self._sequences(data, subset, self.fields)
+            return windows(data, subset, config.tokenizer_batch_size, 2, fields)
+        return self._sequences(data, subset, fields)
 
     def latent_phases(self) -> dict[str, LatentPhase]:
         start, sampler = self.config.tokenizer_first, partial(self._sequences, fields=[CODE])
@@ -102,7 +104,7 @@ class WorldModelLearning(TokenizerFirst):
 
     def _encoded(self, batch: Batch, step: Step) -> tuple[Views, Latent]:
         tokenizer, shift = self.model.tokenizer, self.config.shift if self.training else 0
-        views = {name: batch[name] for name in self.fields}
+        views = {name: batch[name] for name in (*self.fields, CODE) if name in batch}
         views |= {name: random_shift(batch[name], shift, step.noise) for name in self.cameras}
         code = tokenizer.encode(self._color_jitter(views, step.noise))
         return views, replace(tokenizer.sample(code, step.noise), real=batch.get(REAL))
