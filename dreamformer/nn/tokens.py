@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from dreamformer.nn.noise import Noise
 
@@ -18,13 +19,24 @@ def guide(logits: Tensor, scale: float) -> Tensor:
     return (1 + scale) * conditional - scale * unconditional
 
 
-def draw(logits: Tensor, noise: Noise, top_k: int = 0) -> Tensor:
-    """Ids (...), from among the `top_k` likeliest; from all if that is 0."""
+def draw(logits: Tensor, noise: Noise, top_k: int = 0, min_p: float = 0) -> Tensor:
+    """Ids (...), from among the `top_k` likeliest; from all if that is 0.
+
+    None is drawn whose chance is below `min_p` times the likeliest's.
+    """
     if 0 < top_k < logits.shape[-1]:
         best, ids = logits.topk(top_k)
-        return ids.gather(-1, draw(best, noise).unsqueeze(-1)).squeeze(-1)
-    cumulative = logits.float().softmax(-1).cumsum(-1)
+        return ids.gather(-1, draw(best, noise, min_p=min_p).unsqueeze(-1)).squeeze(-1)
+    chances = logits.float().softmax(-1)
+    if min_p:
+        chances = chances * (chances >= min_p * chances.amax(-1, keepdim=True))
+    cumulative = chances.cumsum(-1)
     threshold = noise.uniform((*logits.shape[:-1], 1)) * cumulative[..., -1:]
     return torch.searchsorted(cumulative, threshold, right=True)[..., 0].clamp(
         max=logits.shape[-1] - 1
     )
+
+
+def change_weights(ids: Tensor, weight: float) -> Tensor:
+    """(B, T, N) -> 1 for each token, and `weight` more where it differs from the frame before."""
+    return 1 + weight * pad(ids.diff(dim=1) != 0, (0, 0, 1, 0))

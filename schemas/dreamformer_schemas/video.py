@@ -4,7 +4,7 @@ from abc import abstractmethod
 from math import isclose
 from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, NonNegativeFloat, model_validator
 
 from dreamformer_schemas.base import Schema, UserError
 from dreamformer_schemas.data import Size
@@ -47,6 +47,12 @@ class VideoModelConfig(SequenceModelConfig):
     text_tokens: int = Field(32, ge=0, le=512)
     """m: the vectors to which a sentence is padded or averaged; 0 for a model with no text."""
     conditioning: Conditioning = Conditioning()
+    change_weight: NonNegativeFloat = 0
+    """Not in the papers: a token that differs from the frame before counts 1 plus this many times.
+    Otherwise the likeliest guess for a door or a block is that it stays."""
+    min_p: Probability = 0
+    """Not in the papers: no token is sampled whose chance is below this share of the likeliest's.
+    Over a clip, rare draws in still places add up until objects vanish or change colour."""
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:

@@ -10,7 +10,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from dreamformer import registry
 from dreamformer.interfaces.video_model import Prompt
 from dreamformer.nn.noise import Noise
-from dreamformer.nn.tokens import draw, guide
+from dreamformer.nn.tokens import change_weights, draw, guide
 from dreamformer.nn.transformer import attention
 from dreamformer_plugins.gaia.model import Cache
 from dreamformer_schemas.parts import LatentSpec
@@ -178,3 +178,34 @@ def test_attention_written_out_is_the_fused_one_in_value_and_gradient(causal):
     ours, fused = attention(*qkv, causal), scaled_dot_product_attention(*qkv, is_causal=causal)
     gradients = [torch.autograd.grad(each.square().sum(), qkv) for each in (ours, fused)]
     torch.testing.assert_close((ours, gradients[0]), (fused, gradients[1]))
+
+
+@pytest.mark.parametrize("top_k", [0, 3])
+def test_min_p_drops_unlikely_tokens_and_keeps_the_odds_of_the_rest(top_k):
+    logits = torch.tensor([0.15, 0.5, 0.05, 0.3]).log().expand(20_000, -1)
+    shares = draw(logits, Noise(0), top_k, min_p=0.5).bincount(minlength=4) / 20_000
+    assert shares[0] == shares[2] == 0 and float(shares[1]) == pytest.approx(5 / 8, abs=0.01)
+
+
+@pytest.mark.parametrize("name", ["gaia-1", "worlddreamer"])
+def test_at_a_min_p_of_one_a_model_takes_its_likeliest_tokens(name):
+    ids, prompt = clips()
+    made = [
+        model(name, **settings).generate(ids, first_frames(ids, 1), prompt, Noise(0))
+        for settings in ({"min_p": 1}, {"top_k": 1}, {})
+    ]
+    assert made[0].equal(made[1]) and not made[0].equal(made[2])
+
+
+@pytest.mark.parametrize("name", ["gaia-1", "worlddreamer"])
+def test_only_tokens_that_change_weigh_more(name):
+    assert change_weights(torch.tensor([[[1, 2], [1, 3], [0, 3]]]), 4).tolist() == [
+        [[1, 1], [1, 5], [5, 1]]
+    ]
+    ids, prompt = clips()
+
+    def totals(ids):
+        return [model(name, change_weight=w).losses(ids, prompt, Noise(0)).total for w in (0, 4)]
+
+    (plain, weighed), (still, weighed_still) = totals(ids), totals(ids[:, :1].expand_as(ids))
+    assert weighed > 2 * plain and weighed_still == still

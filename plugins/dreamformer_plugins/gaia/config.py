@@ -11,7 +11,7 @@ from dreamformer_schemas.video import Conditioning, VideoModelConfig
 class GAIAConfig(VideoModelConfig):
     """A causal Transformer that samples a frame token by token, from text and actions."""
 
-    adjustable = frozenset({"top_k", "guidance", "guidance_plateau"})
+    adjustable = frozenset({"top_k", "min_p", "guidance", "guidance_plateau"})
 
     width: Width = 4096
     blocks: Depth = 32

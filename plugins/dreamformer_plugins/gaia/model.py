@@ -8,7 +8,7 @@ from dreamformer.interfaces.losses import Losses
 from dreamformer.interfaces.video_model import Prompt, VideoModel
 from dreamformer.nn.masks import masked_mean
 from dreamformer.nn.noise import Noise
-from dreamformer.nn.tokens import draw, guide
+from dreamformer.nn.tokens import change_weights, draw, guide
 from dreamformer.nn.transformer import Block, attention
 from dreamformer_plugins.gaia.config import GAIAConfig
 from dreamformer_plugins.gaia.slots import Slots
@@ -71,8 +71,8 @@ class GAIA(VideoModel):
             prompt = prompt.dropped(self.config.conditioning, noise)
         logits = self.logits(ids, prompt).flatten(0, 2)
         errors = cross_entropy(logits, ids.flatten(), reduction="none").view_as(ids)
-        total, later = masked_mean(errors, prompt.real), masked_mean(errors[:, 1:], prompt.real)
-        return Losses(total, {"dynamics": later})
+        total = masked_mean(errors * change_weights(ids, self.config.change_weight), prompt.real)
+        return Losses(total, {"dynamics": masked_mean(errors[:, 1:], prompt.real)})
 
     @torch.no_grad()
     def generate(self, ids: Tensor, known: Tensor, prompt: Prompt, noise: Noise) -> Tensor:
@@ -97,7 +97,8 @@ class GAIA(VideoModel):
                     scale = config.scale(token / max(1, n - 1), frame - first, frames - first)
                     logits = guide(logits, scale)
                 old = ids[:, frame, token]
-                new = old.where(known[:, frame, token], draw(logits, noise, config.top_k))
+                drawn = draw(logits, noise, config.top_k, config.min_p)
+                new = old.where(known[:, frame, token], drawn)
                 inputs[:, position + 1] += (slots.tokens[new] - slots.tokens[old]).repeat(copies, 1)
                 ids[:, frame, token] = new
         return ids

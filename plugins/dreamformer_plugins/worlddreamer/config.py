@@ -13,7 +13,7 @@ CLIP = 16  # frames, in its paper
 class WorldDreamerConfig(VideoModelConfig):
     """The Spatial Temporal Patchwise Transformer, which decodes a clip's tokens in parallel."""
 
-    adjustable = frozenset({"passes", "guidance", "temperature", "top_k", "overlap"})
+    adjustable = frozenset({"passes", "guidance", "temperature", "top_k", "min_p", "overlap"})
 
     width: Width = 1024
     blocks: Depth = 24

@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy
 from dreamformer.interfaces.losses import Losses
 from dreamformer.interfaces.video_model import Prompt, VideoModel
 from dreamformer.nn.noise import Noise
-from dreamformer.nn.tokens import draw, guide
+from dreamformer.nn.tokens import change_weights, draw, guide
 from dreamformer_plugins.worlddreamer.config import WorldDreamerConfig
 from dreamformer_plugins.worlddreamer.stpt import STPT
 from dreamformer_schemas.parts import LatentSpec
@@ -47,6 +47,7 @@ class WorldDreamer(VideoModel):
     def _error(self, ids: Tensor, masked: Tensor, scored: Tensor, prompt: Prompt) -> Tensor:
         logits = self.stpt(ids, masked, prompt).flatten(0, 2)
         errors = cross_entropy(logits, ids.flatten(), reduction="none").view_as(ids)
+        errors = errors * change_weights(ids, self.config.change_weight)
         return ((errors * scored).sum((1, 2)) / scored.sum((1, 2)).clamp(min=1)).mean()
 
     @torch.no_grad()
@@ -74,7 +75,7 @@ class WorldDreamer(VideoModel):
                 logits = guide(logits, config.guidance)
             else:
                 logits = self.stpt(ids, masked, prompt).float()
-            ids = torch.where(masked, draw(logits, noise, config.top_k), ids)
+            ids = torch.where(masked, draw(logits, noise, config.top_k, config.min_p), ids)
             done = number / config.passes
             gumbel = -(-noise.uniform(ids.shape).clamp(min=1e-9).log()).log()
             confidence = logits.log_softmax(-1).gather(-1, ids.unsqueeze(-1)).squeeze(-1)
