@@ -96,9 +96,8 @@ class LatentCache(Latents):
         self, source: DataSource, tokenizer: TokenizerConfig, weights: str, folder: Path
     ) -> None:
         super().__init__(source, tokenizer)
-        self.key = hashlib.sha256(
-            f"{VERSION} {weights} {source.fingerprint()}".encode()
-        ).hexdigest()
+        data = source.source if isinstance(source, Latents) else source
+        self.key = hashlib.sha256(f"{VERSION} {weights} {data.fingerprint()}".encode()).hexdigest()
         self.folder, self.path = folder, folder / f"{self.key}.npy"
 
     @cached_property
@@ -144,9 +143,12 @@ class LatentCache(Latents):
         processes.wait()
         processes.on_main(lambda: self._join([start for start, _ in spans]))
 
+    def is_filled(self) -> bool:
+        return self._is_whole(self.path, self.index.frames)
+
     def has_room(self) -> bool:
         """For its pieces, some of which may be there, and the file that joins them."""
-        if self._is_whole(self.path, self.index.frames):
+        if self.is_filled():
             return True
         need = 2 * self.index.frames * self.dtype.itemsize
         held = sum(path.stat().st_size for path in (self.folder / self.key).glob("*.npy"))
@@ -171,7 +173,7 @@ class LatentCache(Latents):
 
     def _discard_stale(self) -> bool:
         """Whether the cache is ready."""
-        ready = self._is_whole(self.path, self.index.frames)
+        ready = self.is_filled()
         keep = self.path if ready else self.folder / self.key
         for path in set(self.folder.glob("*")) - {keep}:
             if path.suffix == ".npy" and not path.name.startswith("."):

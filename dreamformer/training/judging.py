@@ -17,7 +17,7 @@ from dreamformer.interfaces.language_encoder import LanguageEncoder
 from dreamformer.interfaces.losses import Losses
 from dreamformer.interfaces.reward import GoalReward
 from dreamformer.interfaces.world_model import WorldModel
-from dreamformer.run import Run
+from dreamformer.run import LATENTS, Run
 from dreamformer.runtime.files import replacing
 from dreamformer.runtime.processes import Processes
 from dreamformer.runtime.progress import progress
@@ -84,7 +84,8 @@ def fitted_judge(
     if (path := run.path / "judges" / f"{key}.safetensors").exists():
         load_weights(judge, path)
     else:
-        _fit(JudgeLearning(config, judge, language), LatentTable(model, run.recipe, data), device)
+        table = LatentTable(model, run.recipe, data, run.path / "wm" / LATENTS)
+        _fit(JudgeLearning(config, judge, language), table, device)
         if os.access(run.path, os.W_OK):
             path.parent.mkdir(exist_ok=True)
             with replacing(path) as scratch:

@@ -1,12 +1,15 @@
 """CompACT's tokenizer learns from cached DINO features."""
 
 import numpy as np
+import pytest
 import torch
 
 from dreamformer import load_world_model
 from dreamformer.bench.synthetic import random_store
 from dreamformer.data.latents import CODE
 from dreamformer.data.selection import DataChoice
+from dreamformer.dreaming.latent_table import LatentTable
+from dreamformer.run import Run
 from dreamformer.training.dry_run import dry_run
 from dreamformer.training.settings import RecipeChoice
 from dreamformer.training.stages import train
@@ -53,3 +56,14 @@ def test_a_dry_run_counts_both_caches(tmp_path):
     features, tokens, action = 9 * 16 * 2, 4 * 6 * 2, 7 * 4
     size = data.index.frames * (features + tokens + 2 * action)
     assert estimate.disk["latent cache, twice while it is made"] == 2 * size
+
+
+def test_a_judges_latents_come_from_the_cache_only_under_the_same_weights(tmp_path, monkeypatch):
+    data = random_store(tmp_path / "play", SMALL, 32, episodes=2)
+    model, recipe = trained(tmp_path, "run"), Run.open(tmp_path / "run").recipe
+    plain = LatentTable(model, recipe, data, tmp_path / "nowhere").z
+    monkeypatch.setattr(Features, "forward", lambda *_: 1 / 0)
+    assert (LatentTable(model, recipe, data, tmp_path / "run/wm/latents").z == plain).mean() > 0.99
+    model.tokenizer.head.bias.data += 1
+    with pytest.raises(ZeroDivisionError):
+        LatentTable(model, recipe, data, tmp_path / "run/wm/latents")
