@@ -23,6 +23,8 @@ from dreamformer_schemas.cost import RolloutSize
 
 JOINED = {"DreamFormer": "", "DINO-WM": "+dino-wm", "CompACT": "+compact"}
 VIDEO = {"IRIS": "iris", "GAIA-1": "gaia-1", "WorldDreamer": "worlddreamer"}
+# From one frame to the next, most of the change in DINO's features is noise.
+SKIP = ["sequence_model.frame_skip=5", "wm.sequence_length=11", "wm.batch_size=24"]
 COLUMNS = ("Model", "Tokens for a frame", "Replay success", "With other actions", "As recorded")
 COLUMNS += ("Steps a second", "Peak MB", "Goals reached (95%)", "Seconds for a plan")
 SIZE = RolloutSize(context=2, horizon=26, batch=8)
@@ -80,7 +82,8 @@ def main(
     print_row(COLUMNS)
     print_row(["---"] * len(COLUMNS))
     for model in only or recipes:
-        choice = RecipeChoice(recipes[model], ["data.longest_side=96"], minutes=minutes)
+        changes = ["data.longest_side=96", *SKIP * (model == "DINO-WM" and recipe == "pusht")]
+        choice = RecipeChoice(recipes[model], changes, minutes=minutes)
         print_row([model, *row(out / model.lower(), choice, data, episodes)])
 
 

@@ -169,3 +169,21 @@ def test_a_masked_token_cannot_be_seen():
 def test_parts_that_do_not_fit_are_refused(name, change, message):
     with pytest.raises(UserError, match=message):
         load_recipe(f"tiny+{name}", [change]).check_world_model(toys.CALVIN)
+
+
+def test_with_a_frame_skip_dreams_move_once_in_so_many_steps_as_it_was_trained():
+    model = model_of("dino-wm", "sequence_model.frame_skip=2", "sequence_model.history=2")
+    dynamics, (z, actions) = model.dynamics.eval(), clip(model, 7)
+    joined = actions[:, 1:5].reshape(2, 2, -1)
+    expected = dynamics.predict(z[:, [1, 3]], joined)[:, -1]
+    observed = dynamics.observe(Latent(z, z), actions[:, :-1])
+    dreamt = replay(dynamics, observed, 3, actions[:, 3:6], Noise(0)).states
+    assert dreamt.z[:, 1].equal(z[:, 3]) and dreamt.z[:, 3].equal(dreamt.z[:, 2])
+    torch.testing.assert_close(dreamt.z[:, 2], expected)
+    torch.testing.assert_close(dreamt.h[:, 2], observed.h[:, 5])
+
+    error = (dynamics.predict(z[:, [1, 3]], joined) - z[:, [3, 5]]).square().mean()
+    loss = dynamics.losses(Latent(z[:, 1:], z[:, 1:]), actions[:, 1:6], 0).total
+    torch.testing.assert_close(loss, error)
+    with pytest.raises(UserError, match="sequence_length above 15"):
+        model_of("dino-wm", "sequence_model.frame_skip=5")

@@ -104,14 +104,23 @@ class DINOWMConfig(WindowConfig):
     expansion: Depth = 5
     history: Depth = 3
     """The frames from which the next is predicted."""
+    frame_skip: Depth = 1
+    """A pass predicts so many frames ahead, from their joined actions. Its paper has 5. Dreams
+    stand still between, so above 1 no agent can learn through them."""
 
     def state(self, latent: LatentSpec, frames: int) -> StateSpec:
+        if self.history * self.frame_skip >= frames > self.history:
+            raise UserError(
+                f"sequence_model.frame_skip = {self.frame_skip} needs wm.sequence_length above "
+                f"{self.history * self.frame_skip}. Raise that."
+            )
         if latent.classes or latent.vocabulary or latent.embedding:
             raise UserError(
                 f"{self.name} needs continuous tokens. Choose another tokenizer.name, such as "
                 "dinov2."
             )
-        return super().state(latent, frames)
+        differentiable = self.frame_skip == 1
+        return super().state(latent, frames).model_copy(update={"differentiable": differentiable})
 
     def design(self) -> RolloutDesign:
         """Table IV's row."""
