@@ -29,7 +29,7 @@ COLUMNS = ("Model", "Tokens for a frame", "Replay success", "With other actions"
 COLUMNS += ("Steps a second", "Peak MB", "Goals reached (95%)", "Seconds for a plan")
 SIZE = RolloutSize(context=2, horizon=26, batch=8)
 CEM = {"samples": 100, "elites": 10, "rounds": 5}
-SLOWEST_PLAN = 30  # seconds, as estimated from the steps a second
+SLOWEST_PLAN = 30  # seconds
 
 
 def planning(run: Path, data: Path, episodes: int) -> list[str]:
@@ -42,7 +42,9 @@ def planning(run: Path, data: Path, episodes: int) -> list[str]:
     simulator = benchmark.simulator(benchmark.chain_scene, benchmark.renderers[0])
     simulator.start(benchmark.chains()[0])
     seen = simulator.observe(benchmark.spec.cameras)
-    seconds = median_seconds(lambda: policy.act(seen, policy.start(0)), SIZE.repeats)
+    seconds = median_seconds(lambda: policy.act(seen, policy.start(0)), 1)
+    if seconds > SLOWEST_PLAN:
+        return ["too slow", f"{seconds:.2f}"]
     changes = [f"sim.data={json.dumps(str(data))}", f"policy.run={json.dumps(str(run))}"]
     changes += [f"policy.planner.{key}={value}" for key, value in CEM.items()]
     result = evaluate(
@@ -57,13 +59,11 @@ def row(run: Path, recipe: RecipeChoice, data: Path, episodes: int) -> list[str]
     replay = diagnose(run, frames=1024).replay_success
     shares = [replay.dreamt, replay.shuffled, replay.recorded] if replay else []
     speed = measure_rollouts(SIZE, [run]).rows[0]
-    steps = CEM["samples"] * CEM["rounds"] * (SIZE.horizon - 1)
-    plans = episodes and steps / speed.frames_per_second < SLOWEST_PLAN
     return [
         str(speed.tokens_per_frame),
         *([f"{share:.0%}" for share in shares] or ["-"] * 3),
         *(f"{figure:,.0f}" for figure in (speed.frames_per_second, speed.peak_mb)),
-        *(planning(run, data, episodes) if plans else ["too slow" if episodes else "-", "-"]),
+        *(planning(run, data, episodes) if episodes else ["-", "-"]),
     ]
 
 
@@ -82,7 +82,7 @@ def main(
     print_row(COLUMNS)
     print_row(["---"] * len(COLUMNS))
     for model in only or recipes:
-        changes = ["data.longest_side=96", *SKIP * (model == "DINO-WM" and recipe == "pusht")]
+        changes = ["data.longest_side=96", *SKIP * (bool(JOINED.get(model)) and recipe == "pusht")]
         choice = RecipeChoice(recipes[model], changes, minutes=minutes)
         print_row([model, *row(out / model.lower(), choice, data, episodes)])
 

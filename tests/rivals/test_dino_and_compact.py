@@ -187,3 +187,15 @@ def test_with_a_frame_skip_dreams_move_once_in_so_many_steps_as_it_was_trained()
     torch.testing.assert_close(loss, error)
     with pytest.raises(UserError, match="sequence_length above 15"):
         model_of("dino-wm", "sequence_model.frame_skip=5")
+
+
+def test_compact_learns_nothing_from_the_frames_that_it_skips():
+    model = model_of("compact", "sequence_model.frame_skip=2", "sequence_model.history=2")
+    dynamics, (z, actions) = model.dynamics.eval(), clip(model, 5)
+
+    def loss(flipped):
+        other = z.clone()
+        other[:, flipped] *= -1
+        return dynamics.losses(Latent(other, other), actions[:, :-1], 0).total
+
+    assert loss([]) == loss([1, 3]) != loss([2])

@@ -25,7 +25,7 @@ class CompACT(WindowModel):
     ) -> None:
         super().__init__()
         self.config, self.levels, width = config, max(latent.levels), config.width
-        self.fsq, self.action = FSQ(latent.levels), nn.Linear(action_size, width)
+        self.fsq, self.action = FSQ(latent.levels), nn.Linear(self.skip * action_size, width)
         self.past, self.present = (nn.Linear(latent.width + 1, width) for _ in range(2))
         self.places = nn.Parameter(torch.randn(latent.tokens, width) / 2)
         self.times = nn.Parameter(torch.randn(config.history, 1, width) / 2)
@@ -77,7 +77,7 @@ class CompACT(WindowModel):
 
     def losses(self, latent: Latent, actions: Tensor, step: int) -> Losses:
         """Training masks from one to all of a frame's tokens, and validation masks all."""
-        z = latent.z.detach()
+        z, actions, real = self._skipping(latent, actions)
         windows = (self._last(z[:, :t], actions[:, :t]) for t in range(1, z.shape[1]))
         context = torch.stack([self.context(*window) for window in windows], dim=1).flatten(0, 1)
         truth = z[:, 1:].flatten(0, 1)
@@ -86,9 +86,7 @@ class CompACT(WindowModel):
         masked = ranks >= kept
         log_probs = self.log_probs(self.attend(context, truth, masked))
         errors = -self._likelihood(log_probs, self.fsq.digits(truth))
-        error = masked_mean(
-            ((errors * masked).sum(1) / masked.sum(1)).view(len(z), -1), latent.real
-        )
+        error = masked_mean(((errors * masked).sum(1) / masked.sum(1)).view(len(z), -1), real)
         return Losses(error, {"dynamics": error})
 
     def _likelihood(self, log_probs: Tensor, digits: Tensor) -> Tensor:

@@ -73,6 +73,9 @@ class WindowConfig(SequenceModelConfig):
     dropout: float = Field(0.1, ge=0, lt=1)
     history: Depth
     """The frames from which the next is predicted."""
+    frame_skip: Depth = 1
+    """A prediction reaches so many frames ahead, from their joined actions. DINO-WM's paper has 5.
+    Dreams stand still between, so above 1 no agent can learn through them."""
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
@@ -86,8 +89,13 @@ class WindowConfig(SequenceModelConfig):
                 f"sequence_model.history = {self.history} leaves nothing to predict of a sequence "
                 f"of {frames} frames (wm.sequence_length). Lower it."
             )
-        z = latent.tokens * latent.width
-        return StateSpec(h=self.width, z=z, scenery=latent.scenery, differentiable=True)
+        if (reach := self.history * self.frame_skip) >= frames:
+            raise UserError(
+                f"sequence_model.frame_skip = {self.frame_skip} needs wm.sequence_length above "
+                f"{reach}. Raise that."
+            )
+        z, smooth = latent.tokens * latent.width, self.frame_skip == 1
+        return StateSpec(h=self.width, z=z, scenery=latent.scenery, differentiable=smooth)
 
     def _specimen(self, width: int, depth: int, latent: LatentSpec) -> Specimen:
         sizes = {"width": width, "blocks": depth, "heads": 4, "expansion": 4}
@@ -104,23 +112,14 @@ class DINOWMConfig(WindowConfig):
     expansion: Depth = 5
     history: Depth = 3
     """The frames from which the next is predicted."""
-    frame_skip: Depth = 1
-    """A pass predicts so many frames ahead, from their joined actions. Its paper has 5. Dreams
-    stand still between, so above 1 no agent can learn through them."""
 
     def state(self, latent: LatentSpec, frames: int) -> StateSpec:
-        if self.history * self.frame_skip >= frames > self.history:
-            raise UserError(
-                f"sequence_model.frame_skip = {self.frame_skip} needs wm.sequence_length above "
-                f"{self.history * self.frame_skip}. Raise that."
-            )
         if latent.classes or latent.vocabulary or latent.embedding:
             raise UserError(
                 f"{self.name} needs continuous tokens. Choose another tokenizer.name, such as "
                 "dinov2."
             )
-        differentiable = self.frame_skip == 1
-        return super().state(latent, frames).model_copy(update={"differentiable": differentiable})
+        return super().state(latent, frames)
 
     def design(self) -> RolloutDesign:
         """Table IV's row."""

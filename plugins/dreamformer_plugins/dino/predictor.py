@@ -20,7 +20,7 @@ class DINOWM(WindowModel):
         self, config: DINOWMConfig, latent: LatentSpec, action_size: int, frames: int
     ) -> None:
         super().__init__()
-        self.config, self.skip, width = config, config.frame_skip, config.width
+        self.config, width = config, config.width
         self.token = nn.Linear(latent.width, width)
         self.action = nn.Linear(self.skip * action_size, width)
         self.places = nn.Parameter(torch.randn(latent.tokens, width) / 2)
@@ -53,9 +53,7 @@ class DINOWM(WindowModel):
         return torch.add(window[0][:, -1:], self.change(outputs))
 
     def losses(self, latent: Latent, actions: Tensor, step: int) -> Losses:
-        z, size, skip = latent.z.detach()[:, :: self.skip], self.config.history, self.skip
-        actions = actions[:, : (z.shape[1] - 1) * skip].unflatten(1, (-1, skip)).flatten(2)
-        real = None if latent.real is None else latent.real[:, ::skip]
+        (z, actions, real), size = self._skipping(latent, actions), self.config.history
         windows = zip(z[:, :-1].split(size, dim=1), actions.split(size, dim=1), strict=True)
         guess = torch.cat([self.predict(*window) for window in windows], dim=1)
         error = masked_mean(mse_loss(guess, z[:, 1:], reduction="none"), real)

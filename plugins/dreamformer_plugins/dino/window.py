@@ -21,7 +21,10 @@ class WindowModel(SequenceModel):
     """
 
     config: WindowConfig
-    skip = 1
+
+    @property
+    def skip(self) -> int:
+        return self.config.frame_skip
 
     @abstractmethod
     def outputs(self, z: Tensor, actions: Tensor) -> Tensor:
@@ -53,6 +56,12 @@ class WindowModel(SequenceModel):
         )
         outputs = self.outputs(*window)
         return States(outputs.mean(2), self.draw(outputs, window, noise)), (window, ())
+
+    def _skipping(self, latent: Latent, actions: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        """The frames that training sees, their joined actions, and which are real."""
+        z, skip = latent.z.detach()[:, :: self.skip], self.skip
+        joined = actions[:, : (z.shape[1] - 1) * skip].unflatten(1, (-1, skip)).flatten(2)
+        return z, joined, None if latent.real is None else latent.real[:, ::skip]
 
     def _before(self, z: Tensor, actions: Tensor, frame: int) -> Window:
         """What that frame is predicted from."""
