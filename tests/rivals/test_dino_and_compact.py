@@ -164,6 +164,8 @@ def test_a_masked_token_cannot_be_seen():
         ("compact", "tokenizer.name=dinov2", "needs FSQ's tokens"),
         ("dino-wm", "tokenizer.name=categorical-vae", "needs continuous tokens"),
         ("dino-wm", "sequence_model.history=7", "leaves nothing to predict"),
+        ("dino-wm", "sequence_model.frame_skip=5", "sequence_length above 15"),
+        ("dino-wm", "sequence_model.frame_skip=2", "needs differentiable rollouts"),
     ],
 )
 def test_parts_that_do_not_fit_are_refused(name, change, message):
@@ -185,8 +187,6 @@ def test_with_a_frame_skip_dreams_move_once_in_so_many_steps_as_it_was_trained()
     error = (dynamics.predict(z[:, [1, 3]], joined) - z[:, [3, 5]]).square().mean()
     loss = dynamics.losses(Latent(z[:, 1:], z[:, 1:]), actions[:, 1:6], 0).total
     torch.testing.assert_close(loss, error)
-    with pytest.raises(UserError, match="sequence_length above 15"):
-        model_of("dino-wm", "sequence_model.frame_skip=5")
 
 
 def test_compact_learns_nothing_from_the_frames_that_it_skips():
