@@ -4,7 +4,8 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib import import_module
 
 from dreamformer_schemas.base import UserError
 
@@ -52,6 +53,12 @@ for device in devices[: count.value]:
 def check_egl(device: int | None = None) -> None:
     with drawing_on(device):
         _run(PROBE)
+
+
+def load_triton_first() -> None:
+    """Language models import it later, and it crashes if Mesa's own LLVM is loaded by then."""
+    with suppress(ImportError):  # a CPU build of torch has none
+        import_module("triton")
 
 
 def egl_device(gpu: int) -> int | None:

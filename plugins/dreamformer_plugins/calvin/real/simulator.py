@@ -8,7 +8,7 @@ from dreamformer.interfaces.benchmark import Simulator, Snapshot
 from dreamformer.interfaces.policy import Action, Observation
 from dreamformer.runtime.images import Picture
 from dreamformer_plugins.calvin.real import environment
-from dreamformer_plugins.calvin.real.egl import drawing_on
+from dreamformer_plugins.calvin.real.egl import drawing_on, load_triton_first
 from dreamformer_plugins.calvin.robot import SPEC
 from dreamformer_schemas.data import Size
 
@@ -19,6 +19,8 @@ class RealSimulator(Simulator):
     def __init__(
         self, root: Path, scene: str, renderer: str, egl_device: int | None = None
     ) -> None:
+        if renderer == "egl":
+            load_triton_first()
         self._egl_device = egl_device
         self._config = environment.configure(root, scene, egl=renderer == "egl")
         self._env: Any = None
